@@ -1,0 +1,1 @@
+"""Times this library beside its alternatives. Run `python -m benchmarks --help`."""

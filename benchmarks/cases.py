@@ -1,0 +1,179 @@
+"""What is timed: each case is a batch, a metric, and the rivals to hold it against."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+TOP_K, READ, KERAS_PRECISION = "bare top-k", "one read", "keras Precision"
+FIVE_MEASURES = tuple(
+    f"{stem}@{k}" for stem in ("precision", "recall", "hit_rate", "map", "ndcg") for k in (1, 5, 10)
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """One row of the table. `metrics` are collection text, in which `@k` is filled in."""
+
+    group: str
+    name: str
+    rows: int = 256
+    classes: int = 50_257
+    k: int = 10
+    labels: int = 10
+    excluded: int = 0
+    steps: int = 0  # Splits the rows into sequences of this length.
+    form: str = "ids"  # Or "dense", "graded", "packed", "retrieved" and "elements".
+    dtype: str = "float32"
+    pattern: str = "random"  # Or "tied", "rising" and "falling".
+    weighted: bool = False
+    metrics: tuple[str, ...] = ("precision@k",)
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    interface: str = "step"
+    rivals: tuple[str, ...] = (TOP_K, READ)
+
+
+def _size(group: str, rows: int, classes: int, **rest: Any) -> Case:
+    return Case(group, f"{rows:,} x {classes:,}", rows, classes, **rest)
+
+
+def all_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield Case("headline", "256 x 50,257", rivals=(TOP_K, READ, KERAS_PRECISION))
+    yield Case("headline", "15 metrics", metrics=FIVE_MEASURES, rivals=(TOP_K, "PrecisionAtK"))
+
+    for classes in (10, 100, 1_000, 4_001, 8_191, 15_013, 50_257, 131_071, 500_009, 2_000_003):
+        yield _size(
+            "classes", min(256, 2**25 // classes), classes, k=min(10, classes // 2), labels=4
+        )
+    for rows in (1, 8, 32, 2_560):
+        yield _size("rows", rows, 50_257)
+    yield _size("rows", 65_536, 1_003)
+    for _ in range(3):
+        rows, classes = int(rng.integers(16, 300)), int(rng.integers(50_000, 200_000))
+        yield _size("drawn afresh", rows, classes, k=int(rng.integers(1, 21)))
+    for k in (1, 20, 100, 1_000):
+        yield Case("k and labels", f"k = {k:,}", k=k)
+    for labels in (1, 100, 1_000):
+        yield Case(
+            "k and labels", f"recall, {labels:,} labels", labels=labels, metrics=("recall@k",)
+        )
+    yield Case(
+        "k and labels", "NDCG, 1,000 labels, k = 1,000", k=1000, labels=1000, metrics=("ndcg@k",)
+    )
+
+    for dtype in ("float16", "bfloat16"):
+        yield Case("scores", dtype, dtype=dtype)
+    for pattern in ("tied", "rising", "falling"):
+        yield Case("scores", pattern, pattern=pattern)
+    yield Case("scores", "sequences, weighted", steps=32, weighted=True)
+
+    for excluded in (200, 1_000):
+        yield Case("inputs", f"{excluded:,} excluded", excluded=excluded)
+    yield Case(
+        "inputs", "NDCG, packed, 1,000 excluded", excluded=1000, form="packed", metrics=("ndcg@k",)
+    )
+    yield Case(
+        "inputs", "multi-hot, 30,000", classes=30_000, form="dense", rivals=(TOP_K, KERAS_PRECISION)
+    )
+    yield Case("inputs", "NDCG, graded, 30,000", classes=30_000, form="graded", metrics=("ndcg@k",))
+    yield Case(
+        "inputs",
+        "retrieved ids, k = 100",
+        k=100,
+        form="retrieved",
+        options={"prediction_format": "ids"},
+    )
+
+    for text in (
+        "recall@k",
+        "f1@k",
+        "hit_rate@k",
+        "mrr@k",
+        "map@k",
+        "dcg@k",
+        "ndcg@k",
+        "r_precision",
+    ):
+        yield Case("metrics", text, metrics=(text,))
+    for text in ("coverage@k", "psp@k", "psndcg@k"):
+        yield Case("metrics", text, metrics=(text,))
+    yield Case("metrics", "mrr, 1 label", labels=1, metrics=("mrr",))
+    yield Case(
+        "metrics",
+        "mrr, 1 label, packed, 200 excluded",
+        labels=1,
+        excluded=200,
+        form="packed",
+        metrics=("mrr",),
+    )
+    yield Case("metrics", "map, 10 labels", metrics=("map",))
+    yield Case(
+        "metrics",
+        "arg-max accuracy",
+        labels=1,
+        k=1,
+        metrics=("streaming_accuracy",),
+        options={"from_scores": True},
+    )
+    for option, value in [
+        ("class_id", 7),
+        ("ties", "average"),
+        ("uncertainty", True),
+        ("average", "macro"),
+        ("ignore_class", 0),
+    ]:
+        yield Case(
+            "options",
+            f"{option}={value}",
+            options={option: value},
+            rivals=(TOP_K, READ, "PrecisionAtK"),
+        )
+    yield Case("options", "macro, 32 x 1,000,003", 32, 1_000_003, options={"average": "macro"})
+
+    yield _size("built-ins", 32, 100, k=5, labels=3, rivals=(KERAS_PRECISION,))
+    for classes in (1_000, 10_007, 50_257):
+        yield Case(
+            "built-ins",
+            f"one label, {classes:,}",
+            classes=classes,
+            k=5,
+            labels=1,
+            metrics=("hit_rate@k",),
+            rivals=("keras TopKAccuracy",),
+        )
+    accuracy = {
+        "rows": 1_000,
+        "classes": 4_001,
+        "form": "elements",
+        "metrics": ("streaming_accuracy",),
+        "rivals": ("keras Accuracy",),
+    }
+    yield Case("built-ins", "4M int32 elements", dtype="int32", **accuracy)
+    yield Case("built-ins", "4M float32 elements", **accuracy)
+    yield Case("built-ins", "4M int32 elements, weighted", dtype="int32", weighted=True, **accuracy)
+
+    for interface in ("numpy", "xla", "unknown batch", "torch.compile"):
+        yield Case("interfaces", interface, rows=255, interface=interface)
+        yield Case(
+            "interfaces",
+            f"{interface}, 32 x 100",
+            32,
+            100,
+            5,
+            3,
+            interface=interface,
+            rivals=(KERAS_PRECISION,),
+        )
+    for interface in ("evaluate", "fit"):
+        yield Case(
+            "interfaces",
+            interface,
+            rows=128,
+            labels=1,
+            interface=interface,
+            rivals=("no metric", "keras TopKAccuracy"),
+        )
+
+    peers = ("tf.compat.v1", "keras-rs", "metrax", "torchmetrics", "torcheval")
+    yield Case("peers", "64 x 50,257", rows=64, rivals=(TOP_K, KERAS_PRECISION, *peers))

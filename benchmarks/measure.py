@@ -1,0 +1,73 @@
+"""Measures one case on the active backend."""
+
+import ctypes
+import re
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from . import data, rivals
+from .cases import Case
+from .interfaces import Call
+
+
+def measure(case: Case, rng: np.random.Generator, seconds: float) -> dict[str, Any]:
+    batch = data.make(case, rng)
+    ours, others = rivals.ours(case, batch), rivals.rivals(case, batch)
+    first_call = _time(ours.call)
+    milliseconds = _interleaved(
+        {"ours": ours.call} | {n: e.call for n, e in others.items()}, seconds
+    )
+    for name, other in others.items():
+        if ours.value and other.value:
+            theirs, own = (keras.ops.convert_to_numpy(x()) for x in (other.value, ours.value))
+            np.testing.assert_allclose(theirs, own, rtol=1e-4, err_msg=f"{name} differs")
+    return {
+        "group": case.group,
+        "name": case.name,
+        "classes": case.classes,
+        "milliseconds": milliseconds,
+        "first_call_seconds": first_call,
+        "peak_megabytes": _peak_megabytes(ours.call),
+    }
+
+
+def _time(call: Call) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _interleaved(calls: dict[str, Call], seconds: float) -> dict[str, float]:
+    """Median times from five rounds in turn, so that drift in the machine hits all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for call in [*calls.values()] * 2:
+        call()
+    for _ in range(5):
+        for name, call in calls.items():
+            stop = time.perf_counter() + seconds / 5
+            samples[name].append(_time(call))
+            while time.perf_counter() < stop:
+                samples[name].append(_time(call))
+    return {name: 1000 * statistics.median(times) for name, times in samples.items()}
+
+
+def _peak_megabytes(call: Call) -> float | None:
+    """How far one call raises the resident memory of the process. Linux only."""
+    if sys.platform != "linux":
+        return None
+
+    def status(field: str) -> float:
+        (kilobytes,) = re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+        return int(kilobytes) / 1024
+
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed earlier would be reused unseen.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    call()
+    return max(0.0, status("VmHWM") - before)

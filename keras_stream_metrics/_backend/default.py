@@ -1,0 +1,255 @@
+"""Every primitive that the library uses, written in `keras.ops`."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+
+Tensor: TypeAlias = Any
+
+# For each key dtype: the float it encodes, its magnitude bits, the key of +inf.
+_KEY_LAYOUT = {
+    "int32": ("float32", 2**31 - 1, 0x7F80_0000),
+    "int64": ("float64", 2**63 - 1, 0x7FF0_0000_0000_0000),
+}
+
+
+class KerasOps:
+    """The portable default. A backend overrides what is measured to pay."""
+
+    # Costs that `_ranking/strategy.py` weighs. XLA fuses a reduction into its
+    # producer only up to 32 elements; at 64 it copies the scores (1.7 -> 29 ms).
+    block_sizes: tuple[int, ...] = (32, 16, 8, 4)
+    narrowest_blocked_row = 256
+
+    index_dtype = "int32"
+    widest_id_dtype = "int32"
+    has_float64 = False
+
+    all = staticmethod(keras.ops.all)
+    any = staticmethod(keras.ops.any)
+    argsort = staticmethod(keras.ops.argsort)
+    broadcast_to = staticmethod(keras.ops.broadcast_to)
+    cast = staticmethod(keras.ops.cast)
+    clip = staticmethod(keras.ops.clip)
+    concatenate = staticmethod(keras.ops.concatenate)
+    cumprod = staticmethod(keras.ops.cumprod)
+    cumsum = staticmethod(keras.ops.cumsum)
+    expm1 = staticmethod(keras.ops.expm1)
+    floor = staticmethod(keras.ops.floor)
+    full = staticmethod(keras.ops.full)
+    log2 = staticmethod(keras.ops.log2)
+    max = staticmethod(keras.ops.max)
+    maximum = staticmethod(keras.ops.maximum)
+    min = staticmethod(keras.ops.min)
+    minimum = staticmethod(keras.ops.minimum)
+    reshape = staticmethod(keras.ops.reshape)
+    sizes = staticmethod(keras.ops.shape)
+    sort = staticmethod(keras.ops.sort)
+    stack = staticmethod(keras.ops.stack)
+    stop_gradient = staticmethod(keras.ops.stop_gradient)
+    sum = staticmethod(keras.ops.sum)
+    to_numpy = staticmethod(keras.ops.convert_to_numpy)
+    unstack = staticmethod(keras.ops.unstack)
+    where = staticmethod(keras.ops.where)
+
+    # Tensors
+
+    def dtype(self, x: Tensor) -> str:
+        return str(keras.backend.standardize_dtype(x.dtype))
+
+    def shape(self, x: Tensor) -> tuple[Any, ...]:
+        """The shape known while tracing, with `None` for an unknown size."""
+        return tuple(x.shape)
+
+    def is_tensor(self, x: object) -> bool:
+        return bool(keras.ops.is_tensor(x))
+
+    def is_concrete(self, x: Tensor) -> bool:
+        """Whether the values can be read now, as they cannot while tracing."""
+        return True
+
+    def from_host(self, array: np.ndarray) -> Tensor:
+        """An argument for `run`, keeping the array's dtype."""
+        return keras.ops.convert_to_tensor(array)
+
+    def constant(self, values: Any, dtype: str) -> Tensor:
+        return keras.ops.convert_to_tensor(values, dtype)
+
+    def arange(self, size: Any) -> Tensor:
+        return keras.ops.arange(size, dtype=self.index_dtype)
+
+    def bitcast(self, x: Tensor, dtype: str) -> Tensor:
+        return keras.ops.view(x, dtype)
+
+    # Indexing. Indices are in range: out of range, every backend differs.
+
+    def take(self, x: Tensor, columns: Tensor) -> Tensor:
+        """`x[row, columns[row]]` for each row."""
+        return keras.ops.take_along_axis(x, columns, axis=1)
+
+    def look_up(self, table: Tensor, indices: Tensor) -> Tensor:
+        return keras.ops.take(table, indices, axis=0)
+
+    def take_blocks(self, x: Tensor, blocks: Tensor, size: int) -> Tensor:
+        """The columns of the given blocks of each row, side by side."""
+        columns = blocks[:, :, None] * size + self.arange(size)
+        return self.take(x, self.reshape(columns, (-1, blocks.shape[1] * size)))
+
+    def mark(self, columns: Tensor, width: Any) -> Tensor:
+        """A bool `[rows, width]` that is true at `columns`; -1 marks nothing."""
+        rows = self.sizes(columns)[0]
+        row = self.broadcast_to(self.arange(rows)[:, None], self.sizes(columns))
+        places = self.stack([row, self.maximum(columns, 0)], axis=-1)
+        marks = self.reshape(self.cast(columns >= 0, "int32"), (-1,))
+        places = self.reshape(places, (-1, 2))
+        return keras.ops.scatter(places, marks, (rows, width)) > 0
+
+    def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
+        return keras.ops.segment_sum(values, indices, num_segments=size)
+
+    def among(self, queries: Tensor, ids: Tensor) -> Tensor:
+        """Whether each query is one of its row's few ids, by a one-hot mask."""
+        return self.any(queries[:, :, None] == ids[:, None, :], axis=2)
+
+    def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
+        """How many entries of each sorted row are less than each query."""
+        width = self.sizes(ascending)[1]
+
+        def halve(_: Any, bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            low, high = bounds
+            middle = (low + high) // 2
+            less = self.take(ascending, self.minimum(middle, width - 1)) < queries
+            low = self.where(less & (low < high), middle + 1, low)
+            return low, self.where(less, high, middle)
+
+        low = self.full(self.sizes(queries), 0, dtype="int32")
+        steps = width.bit_length() if isinstance(width, int) else 31
+        return keras.ops.fori_loop(0, steps, halve, (low, low + width))[0]
+
+    def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
+        """The number of true entries of each mask, all of one shape."""
+        # XLA fuses a reduction of several operands, but stores the operand of a plain
+        # sum (3 ms against 26 ms). So a lone mask gets a companion, which must be used.
+        operands = [*masks, ~masks[0]] if len(masks) == 1 else masks
+        counts = self.sum_together([self.cast(mask, "int32") for mask in operands], axes[-1])
+        if len(masks) == 1:
+            counts = [self.where(counts[1] >= 0, counts[0], 0)]
+        # One axis first, as a reduction to a scalar runs on one thread.
+        return [self.sum(count, axis=axes[:-1]) if axes[:-1] else count for count in counts]
+
+    def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
+        return [self.sum(x, axis=axis) for x in integers]
+
+    # Order
+
+    def keys(self, scores: Tensor) -> Tensor:
+        """Values that order as the scores do, with one zero and NaN on top.
+
+        They are integers because XLA's float maximum drops NaN, its top-k parts
+        -0.0 from 0.0, and its comparisons flush subnormal numbers to zero.
+        """
+        dtype = self.dtype(scores)
+        if dtype in _KEY_LAYOUT:
+            return scores
+        key_dtype = "int64" if dtype == "float64" else "int32"
+        float_dtype, magnitude_bits, infinity = _KEY_LAYOUT[key_dtype]
+        bits = self.bitcast(self.cast(scores, float_dtype), key_dtype)
+        magnitude = bits & magnitude_bits
+        return self.where((bits < 0) & (magnitude <= infinity), -magnitude, magnitude)
+
+    def is_nan(self, keys: Tensor) -> Tensor:
+        return keys > _KEY_LAYOUT[self.dtype(keys)][2]
+
+    def outranks(self, keys: Tensor, pivot: Tensor, wins_tie: Tensor) -> Tensor:
+        return keys > pivot - self.cast(wins_tie, self.dtype(keys))
+
+    def demote(self, keys: Tensor, mask: Tensor) -> Tensor:
+        """Gives the masked keys that of -inf, unless they are NaN."""
+        lowest = -_KEY_LAYOUT[self.dtype(keys)][2]
+        return self.where(mask & ~self.is_nan(keys), lowest, keys)
+
+    def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The k largest keys of each row and their columns, lower column first."""
+        # XLA has a top-k for float32 alone, and sorts the row for other dtypes.
+        float_dtype, magnitude_bits, _ = _KEY_LAYOUT[self.dtype(keys)]
+        bits = self.where(keys < 0, -keys | ~magnitude_bits, keys)
+        floats = self.bitcast(bits, float_dtype)
+        width = self.shape(keys)[1]
+        if float_dtype == "float32" or width is None or width <= 8 * k:
+            values, columns = self.float_top_k(floats, k)
+            return self.keys(values), columns
+        rounded, first = self.float_top_k(self.cast(floats, "float32"), k + 1)
+        columns = self.shortcut(
+            self.all(rounded[:, :-1] > rounded[:, 1:]),
+            lambda: first[:, :k],
+            lambda: self.float_top_k(floats, k)[1],
+        )
+        return self.take(keys, columns), columns
+
+    def sift(self, scores: Tensor, maxima: Tensor, size: int, k: int) -> Any:
+        """`top_k` from block maxima, if shapes that depend on the data give a quick way."""
+        return None
+
+    def float_top_k(self, floats: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        values, columns = keras.ops.top_k(floats, k)
+        return values, self.cast(columns, "int32")
+
+    # Control flow
+
+    def shortcut(self, applies: Tensor, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
+        """`general()`, or `fast()` where it `applies` and so gives the same."""
+        return keras.ops.cond(applies, fast, general)
+
+    # Execution
+
+    def run(
+        self,
+        function: Callable[..., Any],
+        static: Hashable,
+        state: list[Tensor],
+        tensors: dict[str, Tensor],
+        row_axes: int = 0,
+    ) -> Any:
+        """Calls the pure `function(static, state, tensors)`, compiled if that pays.
+
+        The first `row_axes` axes of `tensors` are those that vary between batches.
+        """
+        return function(static, state, tensors)
+
+    def fuses(self, width: int) -> bool:
+        """Whether `fused` turns many operations on rows this wide into a single pass."""
+        return True
+
+    def fused(self, kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
+        """Calls a kernel on a wide matrix, under a compiler if none is active."""
+        return kernel(*tensors, **static)
+
+    def scan(self, kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
+        """As `fused`, for a row-by-row kernel whose temporaries are full-sized."""
+        return self.fused(kernel, *tensors, **static)
+
+    def untransformed(self, function: Any) -> Any:
+        """Keeps a tracer from rewriting the source of `function` and its callees."""
+        return function
+
+    # State
+
+    def values(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
+        return [variable.value for variable in variables]
+
+    def assign(self, variables: Sequence[keras.Variable], values: Sequence[Tensor]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+    def read_local(self, variable: keras.Variable) -> np.ndarray:
+        """The sum over this process's replicas, in float64."""
+        return np.asarray(self.to_numpy(variable.value), np.float64)
+
+    def write_local(self, variable: keras.Variable, value: np.ndarray) -> None:
+        variable.assign(value)
+
+    def read_global(self, variable: keras.Variable) -> np.ndarray:
+        """The sum over every process, each of which must make this call."""
+        return self.read_local(variable)

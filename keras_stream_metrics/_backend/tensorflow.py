@@ -1,0 +1,184 @@
+"""Overrides for TensorFlow."""
+
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.python.ops import control_flow_util
+
+from .default import KerasOps, Tensor
+
+# Below this width XLA, which compiles anew for each batch size, has little to save.
+# At 1,000 classes an update takes 2.9 ms without it.
+_NARROWEST_FUSED_ROW = 256
+
+
+class TensorFlowOps(KerasOps):
+    widest_id_dtype = "int64"
+    has_float64 = True
+
+    bitcast = staticmethod(tf.bitcast)
+    # The Keras versions lose the static shape beside an unknown batch size.
+    broadcast_to = staticmethod(tf.broadcast_to)
+    reshape = staticmethod(tf.reshape)
+    # And these assert, on every call, that the tensor is not empty.
+    max = staticmethod(tf.reduce_max)
+    min = staticmethod(tf.reduce_min)
+    untransformed = staticmethod(tf.autograph.experimental.do_not_convert)
+
+    def dtype(self, x: Tensor) -> str:
+        return str(x.dtype.name)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not tf.is_symbolic_tensor(x)
+
+    def full(self, shape: Any, value: Any, dtype: str) -> Tensor:
+        return tf.fill(shape, tf.constant(value, dtype))
+
+    def take(self, x: Tensor, columns: Tensor) -> Tensor:
+        return tf.gather(x, columns, batch_dims=1)
+
+    def mark(self, columns: Tensor, width: Any) -> Tensor:
+        if isinstance(width, int) and self.fuses(width) and not _under_xla():
+            return _call_under_xla(self.mark, columns, width=width)
+        rows = tf.shape(columns)[0]
+        row = tf.broadcast_to(tf.range(rows)[:, None], tf.shape(columns))
+        places = tf.stack([row, tf.maximum(columns, 0)], axis=-1)
+        blank = tf.zeros((rows, width), "uint8")  # A quarter of the default's size.
+        return tf.tensor_scatter_nd_max(blank, places, tf.cast(columns >= 0, "uint8")) > 0
+
+    def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
+        return tf.math.unsorted_segment_sum(values, indices, size)
+
+    def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
+        if _under_xla():  # XLA compares every pair: 493 ms against 5 ms.
+            return super().search(ascending, queries)
+        return tf.searchsorted(ascending, queries)
+
+    def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
+        if _under_xla():
+            return super().count(masks, axes)
+        return [tf.reduce_sum(tf.cast(mask, "int32"), axes) for mask in masks]
+
+    def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
+        zeros = [tf.constant(0)] * len(integers)
+        sums = xla.variadic_reduce(integers, zeros, [axis], _adder(len(integers)))
+        shape = integers[0].shape[:axis] + integers[0].shape[axis + 1 :]
+        return [tf.ensure_shape(x, shape) for x in sums]
+
+    def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        if _under_xla():
+            return super().top_k(keys, k)
+        values, columns = keras.ops.top_k(keys, k)
+        return values, columns
+
+    def run(
+        self,
+        function: Callable[..., Any],
+        static: Hashable,
+        state: list[Tensor],
+        tensors: dict[str, Tensor],
+        row_axes: int = 0,
+    ) -> Any:
+        if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
+            return function(static, state, tensors)
+        shapes = {name: x.shape.as_list() for name, x in tensors.items()}
+        for axis in range(row_axes):
+            spanning = [shape for shape in shapes.values() if len(shape) > axis]
+            # Sizes that disagree stay known, so that they can be refused.
+            if len({shape[axis] for shape in spanning}) == 1:
+                for shape in spanning:
+                    shape[axis] = None
+        signature = tuple((name, tuple(shapes[name]), x.dtype) for name, x in tensors.items())
+        return _traced_on_reuse(function, static, signature)(state, tensors)
+
+    def fuses(self, width: int) -> bool:
+        return width >= _NARROWEST_FUSED_ROW or _under_xla()
+
+    def fused(self, kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
+        if _under_xla() or not self.fuses(tensors[0].shape[-1] or 0):
+            return kernel(*tensors, **static)
+        return _call_under_xla(kernel, *tensors, **static)
+
+    def values(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
+        return [tf.convert_to_tensor(variable.value) for variable in variables]
+
+    def read_local(self, variable: keras.Variable) -> np.ndarray:
+        return np.asarray(np.sum(_replicas(variable), axis=0, dtype=np.float64))
+
+    def write_local(self, variable: keras.Variable, value: np.ndarray) -> None:
+        # Assigning across replicas would divide by their number, and round.
+        for index, replica in enumerate(_replicas(variable)):
+            replica.assign(np.zeros_like(value) if index else value)
+
+    def read_global(self, variable: keras.Variable) -> np.ndarray:
+        value = variable.value
+        if not isinstance(value, tf.distribute.DistributedValues):
+            return self.read_local(variable)
+        strategy = value.distribute_strategy
+        copies = strategy.gather(strategy.run(lambda: value.read_value()[None]), axis=0)
+        return np.asarray(np.sum(copies.numpy(), axis=0, dtype=np.float64))
+
+
+def _under_xla() -> bool:
+    graph = tf.compat.v1.get_default_graph()
+    return bool(control_flow_util.GraphOrParentsInXlaContext(graph))
+
+
+def _replicas(variable: keras.Variable) -> Sequence[tf.Variable]:
+    value = variable.value
+    return value.values if isinstance(value, tf.distribute.DistributedValues) else [value]
+
+
+@functools.cache
+def _adder(count: int) -> Any:
+    def add(*terms: Tensor) -> tuple[Tensor, ...]:
+        return tuple(a + b for a, b in zip(terms[:count], terms[count:], strict=True))
+
+    scalars = [tf.TensorSpec((), "int32")] * (2 * count)
+    return tf.function(add, autograph=False).get_concrete_function(*scalars)
+
+
+def _call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
+    specs = tuple(x if x is None else tf.TensorSpec(x.shape, x.dtype) for x in tensors)
+    return _xla_kernel(kernel, tuple(static.items()), specs)(*tensors)
+
+
+@functools.lru_cache(maxsize=256)
+def _xla_kernel(
+    kernel: Callable[..., Any], static: tuple[tuple[str, Any], ...], specs: tuple[Any, ...]
+) -> Any:
+    def call(*tensors: Tensor) -> Any:
+        return kernel(*tensors, **dict(static))
+
+    return tf.function(call, jit_compile=True, autograph=False).get_concrete_function(*specs)
+
+
+@functools.lru_cache(maxsize=256)
+def _traced_on_reuse(
+    function: Callable[..., Any], static: Hashable, signature: tuple[Any, ...]
+) -> Callable[..., Any]:
+    """Runs op by op once, then as a graph: a trace costs some forty such runs."""
+    calls = itertools.count()
+
+    def eager(state: list[Tensor], tensors: dict[str, Tensor]) -> Any:
+        return function(static, state, tensors)
+
+    @functools.cache
+    def graph(*state_shapes: tuple[int, ...]) -> Any:
+        return tf.function(eager, autograph=False).get_concrete_function(
+            [tf.TensorSpec(shape) for shape in state_shapes],
+            {name: tf.TensorSpec(shape, dtype) for name, shape, dtype in signature},
+        )
+
+    def call(state: list[Tensor], tensors: dict[str, Tensor]) -> Any:
+        if next(calls) == 0:
+            return eager(state, tensors)
+        return graph(*(tuple(value.shape) for value in state))(state, tensors)
+
+    return call

@@ -1,0 +1,1 @@
+"""Turns every accepted input into one canonical batch, and raises all shape errors."""

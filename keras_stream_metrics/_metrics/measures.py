@@ -1,0 +1,253 @@
+"""The ranking measures. Each is a few lines of arithmetic on a `Ranking`."""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+from .._backend import Tensor, ops
+from .._options import one_of
+from .._ranking.order import flat, logarithmic, reciprocal
+from .._ranking.ranking import Ranking
+from .._update.rankings import Pooled
+from .by_class import OneClassMetric, SetMetric
+from .ranking_metric import RankingMetric
+from .streaming_metric import Sums
+
+
+class PrecisionAtK(OneClassMetric):
+    """The share of the top k that is relevant: `hits / k`.
+
+    This is `tf.compat.v1.metrics.precision_at_k`. Rows all divide by k, so the mean
+    over rows and the pooled value are the same.
+
+    Args:
+        k: How many of each row's best items count.
+        class_id: Count only this class, over the rows whose top k holds it.
+
+    Example:
+        >>> metric = ksm.PrecisionAtK(2)
+        >>> float(metric([[1, 2], [3, 1]], [[0.1, 0.4, 0.3, 0.2], [0.5, 0.1, 0.15, 0.25]]))
+        0.75
+        >>> metric.totals()
+        {'true_positive_at_2': 3.0, 'false_positive_at_2': 1.0}
+    """
+
+    _stem = "precision"
+    _divides_by_k = True
+
+    def _ratio(self, hits: Any, retrieved: Any, relevant: Any) -> Pooled:
+        return Pooled(hits, retrieved)
+
+    def _measure(self, ranking: Ranking) -> Pooled:
+        if self.class_id is None:
+            return self._ratio(ranking.hits, ranking.k, None)
+        return self._ratio(ranking.hits_of(self.class_id), ranking.retrieves(self.class_id), None)
+
+    def _default_empty(self) -> Literal["zero", "skip"]:
+        return "zero"
+
+    def _needs_list(self) -> bool:
+        return self.class_id is not None or super()._needs_list()
+
+    def _name_totals(self, sums: Sums) -> dict[str, Any]:
+        if self.average == "macro":
+            return super()._name_totals(sums)
+        return self._confusion(sums["numerator"], sums["denominator"], None)
+
+
+class RecallAtK(OneClassMetric):
+    """The share of a row's relevant items that is in the top k: `hits / relevant`.
+
+    By default this is a mean over rows, as papers report it. TensorFlow 1 and Keras
+    pool the counts of all rows instead, which is `average="micro"`.
+
+    Args:
+        k: How many of each row's best items count.
+        class_id: Count only this class, over the rows in which it is relevant.
+
+    Example:
+        >>> labels, scores = [[0], [0, 1, 2, 3]], [[5.0, 4.0, 3.0, 2.0, 1.0]] * 2
+        >>> float(ksm.RecallAtK(1)(labels, scores))  # (1/1 + 1/4) / 2
+        0.625
+        >>> round(float(ksm.RecallAtK(1, average="micro")(labels, scores)), 4)  # 2/5
+        0.4
+    """
+
+    _stem = "recall"
+
+    def _ratio(self, hits: Any, retrieved: Any, relevant: Any) -> Pooled:
+        return Pooled(hits, relevant)
+
+    def _measure(self, ranking: Ranking) -> Tensor | Pooled:
+        if self.class_id is None:
+            return self._averaged(self._ratio(ranking.hits, None, ranking.relevant))
+        return self._ratio(ranking.hits_of(self.class_id), None, ranking.wants(self.class_id))
+
+    def _name_totals(self, sums: Sums) -> dict[str, Any]:
+        if self.average == "micro" or self.class_id is not None:
+            return self._confusion(sums["numerator"], None, sums["denominator"])
+        return super()._name_totals(sums)
+
+
+class F1AtK(SetMetric):
+    """The harmonic mean of precision and recall: `2 * hits / (k + relevant)`.
+
+    By default this is a mean over rows. Keras pools the counts of all rows instead,
+    which is `average="micro"`.
+
+    Example:
+        >>> float(ksm.F1AtK(1)([[0, 2, 3]], [[4.0, 3.0, 2.0, 1.0]]))  # 2 * 1 / (1 + 3)
+        0.5
+    """
+
+    _stem = "f1"
+    _divides_by_k = True
+
+    def _ratio(self, hits: Any, retrieved: Any, relevant: Any) -> Pooled:
+        return Pooled(2 * hits, retrieved + relevant)
+
+    def _measure(self, ranking: Ranking) -> Tensor | Pooled:
+        return self._averaged(self._ratio(ranking.hits, ranking.k, ranking.relevant))
+
+    def _default_empty(self) -> Literal["zero", "skip"]:
+        return "skip" if self.average == "samples" else "zero"
+
+
+class HitRateAtK(RankingMetric):
+    """The share of rows with a relevant item in the top k: `hits > 0`.
+
+    With one label a row, this is top-k accuracy.
+
+    Example:
+        >>> float(ksm.HitRateAtK(2)([1, 2], [[3.0, 2.0, 1.0], [3.0, 2.0, 1.0]]))
+        0.5
+    """
+
+    _stem = "hit_rate"
+
+    def _measure(self, ranking: Ranking) -> Tensor:
+        return ranking.first_hit(flat)
+
+
+class MeanReciprocalRankAtK(RankingMetric):
+    """`1 / rank` of the first hit in the top k, or 0. `k=None` ranks the whole row.
+
+    Example:
+        >>> float(ksm.MeanReciprocalRankAtK(None)([3], [[4.0, 3.0, 2.0, 1.0]]))  # 1/4
+        0.25
+    """
+
+    _stem = "mrr"
+    _whole_row = True
+
+    def _measure(self, ranking: Ranking) -> Tensor:
+        return ranking.first_hit(reciprocal)
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class MeanAveragePrecisionAtK(RankingMetric):
+    """`sum(precision at each hit) / denominator`. `k=None` ranks the whole row.
+
+    Args:
+        denominator: `"min"` of k and the number of relevant items, as in TensorFlow 1;
+            the number of `"relevant"` items, as in trec_eval; or the number of `"hits"`.
+
+    Example:
+        >>> labels, scores = [[0, 2, 3, 4]], [[5.0, 4.0, 3.0, 2.0, 1.0]]
+        >>> [
+        ...     float(ksm.MeanAveragePrecisionAtK(2, denominator=denominator)(labels, scores))
+        ...     for denominator in ("min", "relevant", "hits")
+        ... ]
+        [0.5, 0.25, 1.0]
+    """
+
+    denominator: Literal["min", "relevant", "hits"] = "min"
+
+    _stem = "map"
+    _whole_row = True
+
+    def _measure(self, ranking: Ranking) -> Tensor:
+        if self.denominator == "hits":
+            return ranking.precision_sum / ops.maximum(ranking.hits, 1.0)
+        if self.denominator == "relevant":
+            return ranking.precision_sum / ranking.relevant
+        return ranking.precision_sum / ops.minimum(ranking.relevant, ranking.k)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        one_of("denominator", self.denominator, "min", "relevant", "hits")
+        if self.denominator == "hits":
+            self._refuse_average_ties('`denominator="hits"`, which itself varies with the order')
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class GradedMetric(RankingMetric):
+    """A measure of the grades themselves, whatever `min_grade` says."""
+
+    gain: Literal["linear", "exponential"] = "linear"
+
+    _whole_row = True
+    _graded = True
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        one_of("gain", self.gain, "linear", "exponential")
+
+    def _gain(self, ids: Tensor, grades: Tensor) -> Tensor:
+        return grades if self.gain == "linear" else ops.expm1(grades * math.log(2))
+
+
+class DCGAtK(GradedMetric):
+    """`sum(gain / log2(rank + 1))` over the top k. `k=None` ranks the whole row.
+
+    Args:
+        gain: The `"linear"` grade, or the `"exponential"` `2**grade - 1`.
+
+    Example:
+        >>> float(ksm.DCGAtK(3)([[2.0, 0.0, 3.0]], [[0.9, 0.5, 0.1]]))  # 2/1 + 3/2
+        3.5
+    """
+
+    _stem = "dcg"
+    _bounded = False
+
+    def _measure(self, ranking: Ranking) -> Tensor:
+        return ranking.total(self._gain, logarithmic)
+
+
+class NDCGAtK(GradedMetric):
+    """`DCG / ideal DCG`, where the ideal orders every judged item, retrieved or not.
+
+    `k=None` ranks the whole row.
+
+    Args:
+        gain: The `"linear"` grade, or the `"exponential"` `2**grade - 1`.
+
+    Example:
+        >>> float(ksm.NDCGAtK(3)([2], [[0.9, 0.5, 0.1]]))  # (1 / log2(4)) / 1
+        0.5
+    """
+
+    _stem = "ndcg"
+
+    def _measure(self, ranking: Ranking) -> Tensor:
+        best = self._gain(None, ranking.best(lambda ids, grades: grades))
+        return ranking.total(self._gain, logarithmic) / ranking.ideal(best, logarithmic)
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class RPrecision(RankingMetric):
+    """Precision at each row's own number of relevant items: `hits in the top R / R`.
+
+    Example:
+        >>> float(ksm.RPrecision()([[0, 2]], [[4.0, 3.0, 2.0, 1.0]]))
+        0.5
+    """
+
+    k: None = dataclasses.field(default=None, init=False)
+
+    _stem = "r_precision"
+    _cut_at_relevant = True
+
+    def _measure(self, ranking: Ranking) -> Tensor:
+        return ranking.at(ranking.relevant).hits / ranking.relevant

@@ -1,0 +1,1 @@
+"""Ranks one batch, once, and settles ties, exclusion and padding."""

@@ -1,0 +1,141 @@
+"""The only code that orders scores: the exact top k, and counts around a score."""
+
+import math
+from typing import NamedTuple
+
+from .._backend import Tensor, ops
+from . import strategy
+
+
+class Top(NamedTuple):
+    """The best items of each row, best first. Among equals the lower id leads."""
+
+    keys: Tensor  # See `ops.keys`. A NaN anywhere in the row comes first.
+    ids: Tensor  # -1 where exclusion has left too few items.
+
+    @property
+    def has_nan(self) -> Tensor:
+        return ops.is_nan(self.keys[:, 0])
+
+
+class Scores:
+    """A `[rows, classes]` matrix that remembers its deepest selection."""
+
+    def __init__(self, values: Tensor, excluded: Tensor = None, top: Top | None = None) -> None:
+        self.values, self.excluded, self._top = values, excluded, top
+        self.classes: int = ops.shape(values)[1]
+
+    def fork(self) -> "Scores":
+        """A copy for a conditional branch, whose tensors must not leave it."""
+        return Scores(self.values, self.excluded, self._top)
+
+    def has_top(self, k: int) -> bool:
+        return self._top is not None and self._top.ids.shape[1] >= k
+
+    def top(self, k: int) -> Top:
+        if self._top is None or not self.has_top(k):
+            self._top = top_k(self.values, k, self.excluded)
+        keys, ids = self._top
+        return self._top if ids.shape[1] == k else Top(keys[:, :k], ids[:, :k])
+
+    def count_around(self, columns: Tensor, tied: bool) -> list[Tensor]:
+        """Counts, in one read, around the items at `columns` `[rows, items]`.
+
+        Returns:
+            The number of NaNs in each row, `[rows, 1]`, and of items that outrank each
+            item. If `tied`, only higher scores outrank, and the number of equal ones follows.
+        """
+        pivots = ops.keys(ops.take(self.values, columns))
+        return list(ops.scan(_count_around, self.values, self.excluded, pivots, columns, tied=tied))
+
+    def count_equal(self, pivot: Tensor) -> Tensor:
+        return ops.scan(_count_equal, self.values, self.excluded, pivot)[0]
+
+
+def top_k(scores: Tensor, k: int, excluded: Tensor = None) -> Top:
+    if strategy.block_size(ops.shape(scores)[1], k) is None:
+        keys, ids = _select(scores, excluded, k)
+    else:
+        keys, ids = ops.fused(_select, scores, excluded, k=k)
+    if excluded is None:
+        return Top(keys, ids)
+    # Excluded items were given -inf, which is also an ordinary score.
+    lowest = keys == ops.demote(keys, keys == keys)
+    ids = ops.shortcut(
+        ~ops.any(lowest), lambda: ids, lambda: _refill_lowest(scores, excluded, ids, lowest)
+    )
+    return Top(keys, ids)
+
+
+def _select(scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Selects among the k blocks with the highest maxima, and the leftover columns.
+
+    That is exact: any other block is outranked by k blocks, each of which holds a
+    score ahead of all of its own.
+    """
+    width = ops.shape(scores)[1]
+    size = strategy.block_size(width, k)
+    if size is None:
+        return ops.top_k(_keys(scores, excluded), k)
+    in_place = excluded is None and ops.dtype(scores) in ("float32", "int32")
+    (maxima,) = (ops.fused if in_place else ops.scan)(_block_maxima, scores, excluded, size=size)
+    if excluded is None and (sifted := ops.sift(scores, maxima, size, k)):
+        return sifted[0], sifted[1]
+    best_maxima, blocks = _select(maxima, None, k)
+    blocks = ops.sort(blocks, axis=1)  # In column order, so that position still breaks ties.
+    leftover = width - width % size
+
+    def candidates(x: Tensor) -> Tensor:
+        return ops.concatenate([ops.take_blocks(x, blocks, size), x[:, leftover:]], axis=1)
+
+    keys = _keys(candidates(scores), None if excluded is None else candidates(excluded))
+    if ops.fuses(width):  # What is below k maxima cannot win; flat, it spares the heap.
+        keys = ops.demote(keys, keys < best_maxima[:, -1:])
+    keys, places = ops.top_k(keys, k)
+    slots = places // size
+    starts = ops.where(slots < k, ops.take(blocks, ops.minimum(slots, k - 1)) * size, leftover)
+    return keys, starts + places % size
+
+
+def _keys(scores: Tensor, excluded: Tensor) -> Tensor:
+    return ops.keys(scores) if excluded is None else ops.demote(ops.keys(scores), excluded)
+
+
+def _block_maxima(scores: Tensor, excluded: Tensor, size: int) -> list[Tensor]:
+    blocks = ops.shape(scores)[1] // size
+    whole = slice(0, blocks * size)
+    keys = _keys(scores[:, whole], None if excluded is None else excluded[:, whole])
+    return [ops.max(ops.reshape(keys, (-1, blocks, size)), axis=2)]
+
+
+def _refill_lowest(scores: Tensor, excluded: Tensor, ids: Tensor, lowest: Tensor) -> Tensor:
+    """Fills the places at -inf with the items that really score it, then with -1."""
+    k = ids.shape[1]
+    eligible = top_k(ops.cast((scores == -math.inf) & ~excluded, "float32"), k)
+    spare = ops.where(eligible.keys > 0, eligible.ids, -1)
+    turn = ops.maximum(ops.cumsum(ops.cast(lowest, ops.index_dtype), axis=1) - 1, 0)
+    return ops.where(lowest, ops.take(spare, turn), ids)
+
+
+def _count_around(
+    scores: Tensor, excluded: Tensor, pivots: Tensor, columns: Tensor, tied: bool
+) -> list[Tensor]:
+    keys, masks = ops.keys(scores), []
+    ids, columns = ops.cast(ops.arange(keys.shape[1]), "int32"), ops.cast(columns, "int32")
+    for item in range(pivots.shape[1]):
+        pivot, column = pivots[:, item : item + 1], columns[:, item : item + 1]
+        if tied:
+            masks += [keys > pivot, keys == pivot]
+        else:
+            masks.append(ops.outranks(keys, pivot, ids < column))
+    nans, *counts = ops.count([ops.is_nan(keys), *(_ranked(m, excluded) for m in masks)], (1,))
+    kinds = [counts[::2], counts[1::2]] if tied else [counts]
+    return [ops.cast(ops.stack(kind, axis=1), ops.index_dtype) for kind in [[nans], *kinds]]
+
+
+def _count_equal(scores: Tensor, excluded: Tensor, pivot: Tensor) -> list[Tensor]:
+    return ops.count([_ranked(ops.keys(scores) == pivot, excluded)], (1,))
+
+
+def _ranked(mask: Tensor, excluded: Tensor) -> Tensor:
+    return mask if excluded is None else mask & ~excluded

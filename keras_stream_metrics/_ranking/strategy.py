@@ -1,0 +1,51 @@
+"""Every choice between ways of ranking. They differ in speed and never in value.
+
+The figures are milliseconds for 256 rows on two CPU cores. Those that differ by
+backend stand beside its primitives.
+"""
+
+from .._backend import ops
+
+# Up to here, comparing all pairs of two id lists is cheaper than sorting one. It is
+# also the longest reduction that XLA fuses without storing its operand.
+FEW = 32
+
+
+def is_few(width: int | None) -> bool:
+    return width is not None and width <= FEW
+
+
+def block_size(width: int | None, k: int) -> int | None:
+    """The block size for a top-k over block maxima, or `None` for a direct top-k.
+
+    The two small selections see `width / size` and `k * size` scores. The second is
+    about half as dear for each score, as most of its own are flattened first.
+    """
+    if width is None or width < ops.narrowest_blocked_row:
+        return None
+    balanced = [size for size in ops.block_sizes if size * size * k <= 4 * width]
+    size = balanced[0] if balanced else ops.block_sizes[-1]
+    return size if 3 * k * size <= width else None
+
+
+def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
+    """Up to how many labels a row it pays to count the scores ahead of each.
+
+    Fused, at 50,257 classes, each label past the first adds 1 ms, and twice that with
+    averaged ties. Selection adds 0.15 ms for each step of depth, whatever the width.
+    Op by op, a label costs as much as selecting to a depth of about 100, and a first one
+    is cheaper than any selection while the rows fit in cache.
+    """
+    if not ops.fuses(classes):
+        return min(FEW, depth // 100 + (classes < 2048))
+    return min(FEW, 1 + (7_000 if ties == "index" else 3_500) * depth // classes)
+
+
+def counting_stages(labels: int, classes: int) -> list[int]:
+    """Where to split a row's labels, so that stages of mere padding can be left out.
+
+    A stage costs one more read, which pays if the labels in it would cost several.
+    """
+    if labels <= 16 or classes < 2048:
+        return [labels]
+    return [2, 12, labels]

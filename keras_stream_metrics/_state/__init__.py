@@ -1,0 +1,1 @@
+"""Fixed-size sums that start at zero and merge by addition."""

@@ -1,0 +1,40 @@
+"""A confidence interval for a ratio of weighted sums."""
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any
+
+# A spread below this share of its terms is float32 rounding, not variation.
+_ROUNDING = 1e-6
+
+
+def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tuple[float, float]:
+    """A score interval, which stays right near 0 and 1 where mean +- error does not.
+
+    The delta method gives the ratio's variance. A value in [0, 1] then gets Wilson's
+    interval for the number of coin flips with that variance, and an unbounded one
+    gets the limit of it, in which the variance grows with the mean.
+    """
+    total = float(sums["denominator"])
+    value = float(sums["numerator"]) / total
+    terms = float(sums["numerator_squared"] + value**2 * sums["denominator_squared"])
+    spread = terms - 2 * value * float(sums["cross_product"])
+    rows = total**2 / float(sums["denominator_squared"])  # Kish's effective size.
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    varies = spread > _ROUNDING * terms and rows > 1
+    variance = spread / total**2 * rows / (rows - 1) if varies else 0.0
+
+    if not bounded:
+        if value == 0:
+            return 0.0, math.inf
+        pull = z**2 * (variance / value if varies else value / rows)
+        half = math.sqrt(pull * value + pull**2 / 4)
+        return max(0.0, value + pull / 2 - half), value + pull / 2 + half
+
+    value = min(value, 1.0)
+    flip_variance = value * (1 - value)
+    pull = z**2 * (variance / flip_variance if varies and flip_variance else 1 / rows)
+    centre = (value + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * flip_variance + pull**2 / 4) / (1 + pull)
+    return min(value, max(0.0, centre - half)), max(value, min(1.0, centre + half))

@@ -1,0 +1,21 @@
+"""The pickled form of a metric: plain data that names no backend and no class path.
+
+Every pickle ever made names `restore` by this module's path, so neither may move.
+"""
+
+from typing import Any
+
+import keras
+
+FORMAT_VERSION = 1
+
+
+def restore(version: int, serialized: dict[str, Any], state: Any) -> Any:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This metric was pickled in format {version}, and this release reads formats up "
+            f"to {FORMAT_VERSION}. Upgrade keras-stream-metrics."
+        )
+    metric = keras.saving.deserialize_keras_object(serialized)
+    metric._write_state(state)
+    return metric

@@ -1,0 +1,1 @@
+"""One update of any set of metrics, as a pure function of their state and a batch."""

@@ -1,0 +1,193 @@
+"""Batches in every form, a catalogue of metrics, and each backend's ways to compile."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_stream_metrics as ksm
+from keras_stream_metrics._metrics.ranking_metric import BY_STEM
+
+from . import reference
+from .reference import Row
+
+BACKEND = keras.backend.backend()
+ROOT = Path(__file__).parent.parent
+COMPILERS = {
+    "jax": ["jit"],
+    "tensorflow": ["graph", "xla", "unknown batch"],
+    "torch": ["torch.compile"],
+}[BACKEND]
+
+
+def only_on(*backends):
+    return pytest.mark.skipif(BACKEND not in backends, reason=f"only on {' and '.join(backends)}")
+
+
+def shared_path(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"../shared/{name} is absent")
+    return path
+
+
+def run_python(*arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | environment,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=400,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-6000:]
+    return done.stdout
+
+
+def catalogue(classes, k=3, **options):
+    """One of every ranking metric, found from the classes, and one for each own option."""
+    needs = {
+        "num_classes": classes,
+        "inverse_propensity": 1 + np.arange(classes + 3) % 5,
+        "k": k,
+    }
+    makes = []
+    for metric_class in BY_STEM.values():
+        fields = metric_class.__dataclass_fields__
+        required = {name: x for name, x in needs.items() if name in fields and fields[name].init}
+        makes.append((metric_class, required))
+        if metric_class._whole_row:
+            makes.append((metric_class, {"k": None}))
+        for name, choices in {
+            "average": ["micro", "macro"],
+            "class_id": [1],
+            "denominator": ["relevant", "hits"],
+            "gain": ["exponential"],
+        }.items():
+            makes += [(metric_class, required | {name: x}) for x in choices if name in fields]
+    metrics = []
+    for metric_class, arguments in makes:
+        shown = [f"{name}_{x}" for name, x in arguments.items() if name not in list(needs)[:2]]
+        try:
+            name = "-".join([metric_class.__name__, *shown])
+            metrics.append(metric_class(**arguments, **options, name=name))
+        except ValueError as error:
+            if "`ties`" not in str(error):
+                raise
+    return metrics
+
+
+def everything(classes, k=3, **options):
+    return ksm.MetricCollection(catalogue(classes, k, **options))
+
+
+def values(metric):
+    result = metric.result()
+    return (
+        {name: float(x) for name, x in result.items()}
+        if isinstance(result, dict)
+        else float(result)
+    )
+
+
+def evaluate(metric, *batches, **arguments):
+    """The value after the given batches of arguments, or after one batch of keywords."""
+    metric.reset_state()
+    for batch in batches or [arguments]:
+        metric.update_state(**batch)
+    return values(metric)
+
+
+def close(expected, tolerance=2e-6):
+    return pytest.approx(expected, rel=tolerance, abs=tolerance, nan_ok=True)
+
+
+def expected(collection, rows):
+    return close({metric.name: reference.value(metric, rows) for metric in collection.metrics})
+
+
+def random_rows(seed, count, classes, labels=3, graded=False, excluded=0, levels=None, beyond=0):
+    """Weighted rows whose labels lie near the top. The first row has none."""
+    rng, rows = np.random.default_rng(seed), []
+    for index in range(count):
+        scores = rng.integers(0, levels, classes) if levels else rng.standard_normal(classes)
+        scores = scores.astype("float32")
+        near = np.argsort(-scores + rng.standard_normal(classes) / 2)[: 2 * (labels + excluded)]
+        pool = [*near.tolist(), *range(classes, classes + beyond), int(rng.integers(classes))]
+        size = labels if index == 1 else rng.integers(1, labels + 1) if index else 0
+        ids = rng.permutation(sorted(set(pool)))[:size].tolist()
+        grades = {i: float(rng.integers(1, 4)) if graded else 1.0 for i in ids}
+        left_out = frozenset(rng.permutation(pool)[: rng.integers(excluded + 1)].tolist())
+        rows.append(Row(scores, grades, left_out, float(rng.choice([0.5, 1, 2.25]))))
+    return rows
+
+
+def as_batch(rows, form="ids", width=None):
+    """The arguments of `update_state`, with labels in the given form."""
+    ids, excluded = [list(row.grades) for row in rows], [sorted(row.excluded) for row in rows]
+    batch = {
+        "y_pred": np.stack([row.scores for row in rows]),
+        "sample_weight": np.array([row.weight for row in rows], "float32"),
+    }
+    if form == "packed":
+        packed = ksm.pack_labels(ids, [list(row.grades.values()) for row in rows], excluded)
+        extra = 0 if width is None else width - packed.shape[1]
+        return batch | {"y_true": np.pad(packed, [(0, 0), (0, extra), (0, 0)], constant_values=-1)}
+    if any(excluded):
+        batch["exclude"] = ksm.pad_labels(excluded)
+    if form == "ids":
+        return batch | {"y_true": ksm.pad_labels(ids, width)}
+    dense = np.zeros(batch["y_pred"].shape, "float32")
+    for dense_row, row in zip(dense, rows, strict=True):
+        dense_row[list(row.grades)] = list(row.grades.values())
+    return batch | {"y_true": dense}
+
+
+def compiled_update(metric, compiler, torch_backend="aot_eager"):
+    """`metric.update_state`, through one compiled function."""
+    if compiler == "jit":
+        import jax
+
+        step = jax.jit(metric.stateless_update_state)
+
+        def update(**batch):
+            state = step([variable.value for variable in metric.variables], **batch)
+            for variable, value in zip(metric.variables, state, strict=True):
+                variable.assign(value)
+
+        return update
+    if compiler == "torch.compile":
+        import torch
+
+        torch.compiler.reset()
+        step = torch.compile(metric.update_state, fullgraph=True, backend=torch_backend)
+        return lambda **batch: step(**{name: torch.as_tensor(x) for name, x in batch.items()})
+    import tensorflow as tf
+
+    step = tf.function(metric.update_state, jit_compile=compiler == "xla")
+
+    def update(**batch):
+        tensors = {name: tf.constant(x) for name, x in batch.items()}
+        specs = {
+            name: tf.TensorSpec([None, *x.shape[1:]][: x.shape.rank], x.dtype)
+            for name, x in tensors.items()
+        }
+        (step.get_concrete_function(**specs) if compiler == "unknown batch" else step)(**tensors)
+
+    return update
+
+
+def assert_refused(metric, message, *arguments, **keywords):
+    """The update raises with that message, and leaves the state alone."""
+    for variable in metric.variables:
+        variable.assign(np.arange(np.prod(variable.shape)).reshape(variable.shape))
+    before = [variable.numpy().copy() for variable in metric.variables]
+    with pytest.raises(ValueError, match=message):
+        metric.update_state(*arguments, **keywords)
+    for variable, value in zip(metric.variables, before, strict=True):
+        np.testing.assert_array_equal(variable.numpy(), value)

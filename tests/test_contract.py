@@ -1,0 +1,149 @@
+"""Laws that hold for every metric. A new metric joins by being defined."""
+
+import copy
+import json
+import pickle
+
+import keras
+import numpy as np
+import pytest
+
+import keras_stream_metrics as ksm
+
+from .support import (
+    COMPILERS,
+    as_batch,
+    catalogue,
+    close,
+    compiled_update,
+    evaluate,
+    everything,
+    random_rows,
+    values,
+)
+
+CLASSES = 11
+ROWS = random_rows(0, 12, CLASSES, levels=6)
+BATCH = as_batch(ROWS)
+HALVES = [{name: x[part] for name, x in BATCH.items()} for part in (slice(6), slice(6, None))]
+
+
+@pytest.fixture(scope="module", params=["index", "average"])
+def metrics(request):
+    return everything(CLASSES, ties=request.param)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return everything(CLASSES)
+
+
+def test_every_exported_metric_is_in_the_catalogue():
+    exported = {name for name in ksm.__all__ if hasattr(getattr(ksm, name), "update_state")}
+    listed = {type(metric).__name__ for metric in catalogue(CLASSES)}
+    assert exported - listed == {"MetricCollection", "StreamingAccuracy"}
+
+
+def test_any_split_into_batches_gives_the_same_value(metrics):
+    whole = evaluate(metrics, BATCH)
+    assert not np.isnan(list(whole.values())).any()
+    assert evaluate(metrics, *HALVES[::-1]) == close(whole)
+
+
+def test_an_integer_weight_equals_repetition(metrics):
+    repeats = np.array([0, 1, 2, 3, 4, 2])
+    weighted = HALVES[0] | {"sample_weight": repeats.astype("float32")}
+    repeated = {name: np.repeat(x, repeats, axis=0) for name, x in HALVES[0].items()}
+    repeated["sample_weight"] = np.ones(12, "float32")
+    assert evaluate(metrics, weighted) == close(evaluate(metrics, repeated))
+
+
+def test_extra_padding_changes_nothing(metrics):
+    assert evaluate(metrics, as_batch(ROWS, width=40)) == close(evaluate(metrics, BATCH))
+
+
+@pytest.mark.parametrize("form", ["dense", "packed"])
+def test_label_forms_agree(plain, form):
+    assert evaluate(plain, as_batch(ROWS, form)) == close(evaluate(plain, BATCH))
+
+
+def test_an_order_preserving_change_of_scores_changes_nothing(metrics):
+    changed = BATCH | {"y_pred": -np.exp(-3 * BATCH["y_pred"]) - 1e-3}
+    assert evaluate(metrics, changed) == evaluate(metrics, BATCH)
+
+
+def test_a_row_of_weight_zero_may_hold_anything(metrics):
+    spoilt = {name: x.copy() for name, x in BATCH.items()}
+    spoilt["sample_weight"][6:], spoilt["y_pred"][6:], spoilt["y_true"][6:] = 0, np.nan, 2**30
+    assert evaluate(metrics, spoilt) == close(evaluate(metrics, HALVES[0]))
+
+
+def test_sequences_are_rows(plain):
+    sequences = {name: x.reshape(3, 4, *x.shape[1:]) for name, x in BATCH.items()}
+    assert evaluate(plain, sequences) == close(evaluate(plain, BATCH))
+
+
+def test_a_collection_equals_its_members(plain):
+    alone = {metric.name: evaluate(metric, BATCH) for metric in catalogue(CLASSES)}
+    assert evaluate(plain, BATCH) == close(alone)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_compiled_equals_eager(metrics, compiler):
+    batch = as_batch(random_rows(1, 12, CLASSES, graded=True, excluded=3, levels=6), "packed")
+    eager = evaluate(metrics, batch)
+    metrics.reset_state()
+    compiled_update(metrics, compiler)(**batch)
+    assert values(metrics) == close(eager)
+
+
+def test_nothing_counted_is_nan_and_a_bad_value_is_nan_until_reset(metrics):
+    metrics.reset_state()
+    assert np.isnan(list(values(metrics).values())).all()
+    scores = BATCH["y_pred"].copy()
+    scores[3, 5] = np.nan
+    assert np.isnan(list(evaluate(metrics, BATCH | {"y_pred": scores}, BATCH).values())).all()
+    for metric in metrics.metrics:
+        with pytest.raises(ValueError, match="1 row with a NaN"):
+            metric.check()
+    metrics.reset_state()
+    metrics.check()
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_resumes_and_merges(metrics, clone):
+    whole, first_half = evaluate(metrics, BATCH), evaluate(metrics, HALVES[0])
+    resumed, stored = clone(metrics), clone(metrics)
+    resumed.update_state(**HALVES[1])
+    assert values(resumed) == close(whole)
+    assert values(metrics) == first_half
+
+    evaluate(metrics, HALVES[1])
+    metrics.merge_state([stored])
+    assert values(metrics) == close(whole)
+    assert values(stored) == first_half
+
+
+def test_the_config_holds_every_option():
+    options = {"label_format": "ids", "ignore_class": 0, "min_grade": 0.75, "empty": "zero"}
+    for metric in catalogue(CLASSES, negative_grades="exclude", dtype="float64", **options):
+        stored = json.dumps(keras.saving.serialize_keras_object(metric))
+        restored = keras.saving.deserialize_keras_object(json.loads(stored))
+        assert type(restored) is type(metric)
+        assert restored.get_config() == metric.get_config()
+        assert options.items() <= restored.get_config().items()
+
+
+def test_the_weighted_mean_of_per_row_values_is_the_value(metrics):
+    whole = evaluate(metrics, BATCH)
+    rows = metrics.per_row(BATCH["y_true"], BATCH["y_pred"])
+    assert values(metrics) == whole
+    means = {}
+    for name, row_values in rows.items():
+        if not any(word in name for word in ("micro", "Propensity")):
+            known = ~np.isnan(row_values)
+            means[name] = np.average(row_values[known], weights=BATCH["sample_weight"][known])
+    assert len(means) > 12
+    assert means == close({name: whole[name] for name in means})

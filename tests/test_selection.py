@@ -1,0 +1,163 @@
+"""The fast path, at widths where it is taken, against a stable sort."""
+
+import keras
+import numpy as np
+import pytest
+
+import keras_stream_metrics as ksm
+from keras_stream_metrics._backend import ops
+from keras_stream_metrics._ranking import selection, strategy
+
+from .support import COMPILERS, close, compiled_update, evaluate, only_on, values
+
+WIDTH, K = 50_257, 10
+
+
+def hard_rows(width):
+    rng = np.random.default_rng(0)
+    noise = lambda: rng.standard_normal(width)  # noqa: E731
+    ramp = np.arange(width, dtype="float64")
+
+    def planted(base, places, scores):
+        base[places] = scores
+        return base
+
+    spread = np.linspace(0, width - 1, 3 * K).astype(int)
+    return {
+        "random": noise(),
+        "ties across blocks and the k-th place": planted(noise(), spread, 9.0),
+        "ties below better scores": planted(np.round(noise()), spread[-4:], 9.0),
+        "a block's second best ties with another's best": planted(
+            np.zeros(width), [5, width - 900, width - 899], [1.0, 1.0, 2.0]
+        ),
+        "all in one block": planted(noise(), slice(128, 128 + 2 * K), 9.0),
+        "constant": np.ones(width),
+        "rising": ramp,
+        "falling": -ramp,
+        "best in the leftover columns": planted(noise(), [width - 1, width - 3], [9.0, 9.0]),
+        "both infinities": planted(noise(), spread[:6], [np.inf, -np.inf] * 3),
+        "almost all -inf": planted(np.full(width, -np.inf), spread[-3:], -1e4),
+        "signed zeros": np.where(noise() > 0, 0.0, -0.0),
+        "subnormal": planted(np.zeros(width), spread[:5], [1e-44, -1e-44, 3e-44, 2e-44, 1e-44]),
+    }
+
+
+def _select(k, _, tensors):
+    return tuple(selection.top_k(tensors["scores"], k, tensors.get("excluded")))
+
+
+def top_ids(scores, k, **more):
+    tensors = {"scores": scores, **{name: ops.from_host(x) for name, x in more.items()}}
+    return ops.to_numpy(ops.run(_select, k, [], tensors)[1])
+
+
+@pytest.mark.parametrize(
+    ("width", "k", "dtype"),
+    [
+        (WIDTH, K, "float32"),
+        (WIDTH, K, "float16"),
+        (WIDTH, K, "bfloat16"),
+        (WIDTH, 1, "float32"),
+        (WIDTH, 100, "float32"),
+        (2**14, K, "float32"),
+        (1_100_003, 3, "float32"),
+    ],
+)
+def test_the_top_k_equals_a_stable_sort(width, k, dtype):
+    assert strategy.block_size(width, k)
+    rows = hard_rows(width)
+    scores = keras.ops.cast(np.stack(list(rows.values())).astype("float32"), dtype)
+    rounded = keras.ops.convert_to_numpy(scores).astype("float64")
+    wanted = np.argsort(-rounded, kind="stable")[:, :k]
+    assert dict(zip(rows, top_ids(scores, k).tolist(), strict=True)) == dict(
+        zip(rows, wanted.tolist(), strict=True)
+    )
+
+
+@pytest.mark.parametrize("width", [1_000, WIDTH])
+def test_float64_scores_are_not_rounded_into_ties(width):
+    scores = 1 + 1e-13 * np.random.default_rng(0).permutation(width)[None]
+    scores = np.concatenate([scores, np.stack(list(hard_rows(width).values()))])
+    wanted = np.argsort(-scores, kind="stable")[:, :K]
+    np.testing.assert_array_equal(top_ids(ops.from_host(scores), K), wanted)
+    assert evaluate(ksm.HitRateAtK(1), y_true=wanted[:, 0], y_pred=scores) == 1
+
+
+@pytest.mark.parametrize("width", [1_000, WIDTH])
+def test_excluded_items_rank_below_even_minus_infinity(width):
+    scores = np.stack(list(hard_rows(width).values())).astype("float32")
+    excluded = np.random.default_rng(0).random(scores.shape) < 0.5
+    excluded[0, 4:] = True
+    orders = np.argsort(-scores, kind="stable")
+    wanted = [
+        [*order[~out[order]], *[-1] * K][:K] for order, out in zip(orders, excluded, strict=True)
+    ]
+    np.testing.assert_array_equal(top_ids(ops.from_host(scores), K, excluded=excluded), wanted)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("labels", [1, K])
+def test_hard_rows_and_a_single_nan_in_a_compiled_step(compiler, labels):
+    scores = np.stack(list(hard_rows(WIDTH).values())).astype("float32")
+    best = np.argsort(-scores, kind="stable")[:, K - labels : K].astype("int32")
+    metric = ksm.PrecisionAtK(K)
+    update = compiled_update(metric, compiler)
+    update(y_true=best, y_pred=scores)
+    assert values(metric) == close(labels / K)
+
+    # One in each row: of either sign, behind k blocks of +inf, and in the leftover.
+    scores[:, : 200 * K] = np.inf
+    columns = np.linspace(0, WIDTH - 1, len(scores)).astype(int)
+    scores[np.arange(len(scores)), columns] = np.copysign(np.nan, columns % 2 - 0.5)
+    update(y_true=best, y_pred=scores)
+    with pytest.raises(ValueError, match=f"{len(scores)} rows with a NaN in `y_pred`"):
+        metric.check()
+
+
+def test_a_nan_in_an_excluded_item_is_still_seen():
+    scores = np.zeros((1, WIDTH), "float32")
+    scores[0, 77] = np.nan
+    assert np.isnan(evaluate(ksm.PrecisionAtK(K), y_true=[[0, 1]], y_pred=scores, exclude=[[77]]))
+
+
+@pytest.mark.parametrize("width", [20, WIDTH])
+def test_an_empty_batch_changes_nothing(width):
+    metrics = ksm.MetricCollection(
+        ["precision@10", "ndcg@10", "mrr", "streaming_accuracy"], from_scores=True
+    )
+    full = {"y_true": np.int32([0, 3]), "y_pred": np.zeros((2, width), "float32")}
+    empty = {name: x[:0] for name, x in full.items()}
+    assert evaluate(metrics, empty, full, empty) == evaluate(metrics, full)
+
+
+def test_more_rows_than_one_chunk():
+    scores = np.random.default_rng(0).standard_normal((50, WIDTH)).astype("float16")
+    order = np.argsort(-scores.astype("float32"), kind="stable")
+    metrics = ksm.MetricCollection(["precision@2", "mrr"])
+    results = evaluate(metrics, y_true=order[:, 2], y_pred=scores, exclude=order[:, :1])
+    assert results == {"precision_at_2": 0.5, "mrr": 0.5}
+
+
+@only_on("jax")
+@pytest.mark.parametrize(
+    ("text", "labels", "classes", "share"),
+    [
+        ("precision@20", 10, WIDTH, 0.25),
+        ("mrr", 1, WIDTH, 0.25),
+        ("map", 4, WIDTH, 0.25),
+        ("ndcg@1000", 1_000, WIDTH, 2),
+        ("f1@10", 10, 1_000_003, 0.5),
+    ],
+)
+def test_an_update_allocates_a_small_share_of_the_scores(text, labels, classes, share):
+    import jax
+
+    options = {"average": "macro", "num_classes": classes} if text.startswith("f1") else {}
+    metric = ksm.MetricCollection([text], **options)
+    arguments = (
+        jax.ShapeDtypeStruct((256, labels), "int32"),
+        jax.ShapeDtypeStruct((256, classes), "float32"),
+    )
+    state = [variable.value for variable in metric.variables]
+    program = jax.jit(metric.stateless_update_state).lower(state, *arguments).compile()
+    assert program.memory_analysis().temp_size_in_bytes < share * 256 * classes * 4
