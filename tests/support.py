@@ -42,7 +42,7 @@ def run_python(*arguments, **environment):
         cwd=ROOT,
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=240,
         check=False,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-6000:]

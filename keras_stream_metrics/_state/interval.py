@@ -10,11 +10,11 @@ _ROUNDING = 1e-6
 
 
 def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tuple[float, float]:
-    """A score interval, which stays right near 0 and 1 where mean +- error does not.
+    """An interval that stays right near 0 and 1 where mean +- error does not.
 
     The delta method gives the ratio's variance. A value in [0, 1] then gets Wilson's
-    interval for the number of coin flips with that variance, and an unbounded one
-    gets the limit of it, in which the variance grows with the mean.
+    interval for the number of coin flips with that variance. An unbounded one is skewed
+    more than coin flips are, and gets an interval on the log scale.
     """
     total = float(sums["denominator"])
     value = float(sums["numerator"]) / total
@@ -28,9 +28,8 @@ def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tupl
     if not bounded:
         if value == 0:
             return 0.0, math.inf
-        pull = z**2 * (variance / value if varies else value / rows)
-        half = math.sqrt(pull * value + pull**2 / 4)
-        return max(0.0, value + pull / 2 - half), value + pull / 2 + half
+        factor = math.exp(z * math.sqrt(variance / value**2 if varies else 1 / rows))
+        return value / factor, value * factor
 
     value = min(value, 1.0)
     flip_variance = value * (1 - value)

@@ -1,0 +1,66 @@
+"""JAX on two devices, or in two processes when given a rank and a port."""
+
+import re
+import sys
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+if len(sys.argv) > 1:
+    jax.distributed.initialize(f"localhost:{sys.argv[2]}", 2, int(sys.argv[1]))
+else:
+    jax.config.update("jax_num_cpu_devices", 2)
+
+import keras
+
+import keras_stream_metrics as ksm
+
+from . import common
+
+
+def placed(arrays, mesh, *axes):
+    def place(x):
+        sharding = NamedSharding(mesh, PartitionSpec(*axes[: np.ndim(x)]))
+        return jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__)
+
+    return [place(x) for x in arrays]
+
+
+def sharded_loop(metrics, axis_type, *axes):
+    """The state after a hand-sharded step, and its compiled program."""
+    mesh = jax.make_mesh((2,), ("x",), axis_types=(axis_type,))
+    labels, scores, weights = common.part(0, 12)
+    labels, weights = placed([labels, weights], mesh, *axes[:1])
+    arguments = placed(metrics.stateless_reset_state(), mesh), labels, *placed([scores], mesh, *axes), weights
+    program = jax.jit(metrics.stateless_update_state).lower(*arguments).compile()
+    return program(*arguments), program.as_text()
+
+
+def two_devices():
+    metrics = common.every_metric()
+    state, program = sharded_loop(metrics, AxisType.Auto, "x")
+    common.assert_right(metrics, metrics.stateless_result(state))
+    assert "all-reduce" in program
+    moved = re.findall(r"(?:all-gather|all-to-all|collective-permute)(?:-start)?\(", program)
+    assert not moved, moved
+
+    few = ksm.MetricCollection(["coverage@3", "ndcg@3", "mrr"], num_classes=common.CLASSES)
+    for axis_type, axes in [(AxisType.Explicit, ["x"]), (AxisType.Auto, [None, "x"])]:
+        common.assert_right(few, few.stateless_result(sharded_loop(few, axis_type, *axes)[0]))
+
+    keras.distribution.set_distribution(keras.distribution.DataParallel())
+    common.assert_right_through_keras()
+
+
+def two_processes(rank):
+    common.assert_global_result_is_right(rank, lambda metric: metric.update_state)
+    # One program over both processes: its state is already global, and is not summed again.
+    metrics = ksm.MetricCollection(["precision@3"])
+    state, _ = sharded_loop(metrics, AxisType.Auto, "x")
+    common.assert_right(metrics, ksm.global_result(metrics, state))
+    totals = ksm.global_metric(metrics, state).totals()["precision_at_3"]
+    assert sum(totals.values()) == 3 * common.BATCH["sample_weight"].sum()
+
+
+two_processes(int(sys.argv[1])) if len(sys.argv) > 1 else two_devices()

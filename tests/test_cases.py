@@ -1,0 +1,37 @@
+"""The shared hard cases, eagerly and compiled."""
+
+import json
+
+import numpy as np
+import pytest
+
+import keras_stream_metrics as ksm
+
+from .support import COMPILERS, close, compiled_update, shared_path, values
+
+
+def typed(nested):
+    array = np.array(nested)
+    return array.astype("int32" if array.dtype.kind == "i" else "float32")
+
+
+def outcome(case, compiler):
+    metric = getattr(ksm, case["metric"])(**case["args"])
+    update = metric.update_state if compiler is None else compiled_update(metric, compiler, "eager")
+    try:
+        for batch in case["updates"]:
+            update(**{name: typed(x) for name, x in batch.items()})
+    except Exception as error:  # `torch.compile` wraps it in one of its own.
+        if not (isinstance(error, ValueError) or "ValueError" in str(error)):
+            raise
+        return "ValueError"
+    return values(metric)
+
+
+@pytest.mark.parametrize("compiler", [None, *COMPILERS])
+def test_every_shared_case(compiler):
+    cases = json.loads(shared_path("cases.json").read_text())["cases"]
+    for case in cases:
+        wanted = case["expect"]
+        wanted = wanted if wanted == "ValueError" else close(float(wanted))
+        assert outcome(case, compiler) == wanted, case["why"]

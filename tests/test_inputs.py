@@ -1,0 +1,207 @@
+"""Input as users hold it gives the value of clean input."""
+
+import keras
+import numpy as np
+import pytest
+import scipy.sparse
+
+import keras_stream_metrics as ksm
+
+from .support import BACKEND, assert_refused, close, evaluate, only_on, values
+
+# Class 0 leads each row, so an absent entry read as 0 would show as a hit.
+SCORES = np.float32([[9, 1, 2, 3, 4]] * 3)
+LISTS = [[4, 2], [], [0]]
+PADDED = ksm.pad_labels(LISTS)
+MULTI_HOT = np.float32([[0, 0, 1, 0, 1], [0] * 5, [1, 0, 0, 0, 0]])
+PLACES = np.argwhere(PADDED >= 0)
+WANTED = {"precision_at_2": 2 / 6, "recall_at_2": (1 / 2 + 1) / 2, "mrr": (1 / 2 + 1) / 2}
+
+
+def collection(**options):
+    return ksm.MetricCollection(["precision@2", "recall@2", "mrr"], **options)
+
+
+def tensorflow_forms():
+    import tensorflow as tf
+
+    return [
+        tf.ragged.constant(LISTS),
+        tf.SparseTensor(PLACES[::-1], PADDED[PADDED >= 0][::-1], (3, 2)),
+        tf.sparse.from_dense(MULTI_HOT),
+        tf.constant(PADDED),
+    ]
+
+
+def jax_forms():
+    from jax.experimental import sparse
+
+    return [
+        sparse.BCOO((PADDED[PADDED >= 0], PLACES), shape=(3, 2)),
+        sparse.BCOO.fromdense(MULTI_HOT, nse=7),
+        sparse.BCSR.fromdense(MULTI_HOT),
+    ]
+
+
+def torch_forms():
+    import torch
+
+    return [
+        torch.sparse_coo_tensor(PLACES.T, PADDED[PADDED >= 0], (3, 2), check_invariants=True),
+        torch.tensor(MULTI_HOT).to_sparse_csr(),
+        torch.nested.nested_tensor(
+            [torch.tensor(x, dtype=int) for x in LISTS], layout=torch.jagged
+        ),
+        torch.tensor(PADDED).long(),
+    ]
+
+
+def host_forms():
+    read_only = PADDED[::-1].copy()[::-1]
+    read_only.flags.writeable = False
+    return [
+        LISTS,
+        [set(row) for row in LISTS],
+        tuple(map(tuple, LISTS)),
+        [np.int64(row) for row in LISTS],
+        np.array(LISTS, object),
+        [[(i, 1) for i in row] for row in LISTS],
+        [[4, 2, 4, 2, 4], [], [0]],  # Uneven, and by chance as wide as the scores.
+        read_only,
+        *(PADDED.astype(dtype) for dtype in ("int8", "int64", "float16", "float32", "float64")),
+        *(MULTI_HOT.astype(dtype) for dtype in ("bool", "float16", "bfloat16", "float64")),
+        scipy.sparse.csr_matrix(MULTI_HOT.astype(int)),
+        scipy.sparse.coo_array(MULTI_HOT > 0),
+        keras.Variable(PADDED, dtype="int32", trainable=False),
+    ]
+
+
+@pytest.mark.parametrize("forms", [host_forms, tensorflow_forms, jax_forms, torch_forms])
+def test_every_container_of_every_framework(forms):
+    metrics = collection()
+    for labels in forms():
+        assert evaluate(metrics, y_true=labels, y_pred=SCORES) == close(WANTED), labels
+
+
+@only_on("tensorflow")
+def test_ragged_sparse_and_padded_labels_of_unknown_width_in_a_graph():
+    import tensorflow as tf
+
+    ragged, sparse_ids, *_ = tensorflow_forms()
+    for labels, spec in [
+        (ragged, tf.RaggedTensorSpec((None, None), "int32")),
+        (sparse_ids, tf.SparseTensorSpec((None, None), "int32")),
+        (PADDED, tf.TensorSpec((None, None), "int32")),
+    ]:
+        metrics = ksm.MetricCollection(["precision@2", "recall@2", "mrr", "ndcg@4", "r_precision"])
+        eager = evaluate(metrics, y_true=PADDED, y_pred=SCORES)
+        metrics.reset_state()
+        tf.function(metrics.update_state, [spec, tf.TensorSpec((None, 5))])(labels, SCORES)
+        assert values(metrics) == close(eager)
+
+
+@only_on("tensorflow")
+def test_row_counts_that_differ_at_run_time_do_not_broadcast():
+    import tensorflow as tf
+
+    metric = ksm.HitRateAtK(1)
+    step = tf.function(
+        metric.update_state, [tf.TensorSpec([None], "int32"), tf.TensorSpec((None, 5))]
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        step([0], SCORES)
+    assert metric.totals()["count"] == 0
+
+
+@only_on("jax")
+def test_bcoo_labels_under_jit():
+    import jax
+
+    metrics = collection()
+    state = jax.jit(metrics.stateless_update_state)(
+        metrics.stateless_reset_state(), jax_forms()[0], SCORES
+    )
+    assert {name: float(x) for name, x in metrics.stateless_result(state).items()} == close(WANTED)
+
+
+@pytest.mark.parametrize("labels", [[[0, 0], [1]], [[[0], [0]], [[1]]]])
+def test_the_missing_steps_of_ragged_sequences_are_not_empty_rows(labels):
+    import tensorflow as tf
+
+    scores = np.float32([[[2, 1, 0]] * 2] * 2)
+    value = evaluate(ksm.PrecisionAtK(1), y_true=tf.ragged.constant(labels), y_pred=scores)
+    assert value == close(2 / 3)
+
+
+def test_sparse_integers_as_wide_as_the_scores_need_a_format():
+    import tensorflow as tf
+
+    labels = tf.sparse.from_dense(MULTI_HOT.astype("int32"))
+    assert_refused(collection(), "label_format", labels, SCORES)
+    assert evaluate(collection(label_format="dense"), y_true=labels, y_pred=SCORES) == close(WANTED)
+
+
+def test_every_form_of_exclusion():
+    mask = np.zeros((3, 5), bool)
+    mask[0, [0, 2]] = mask[2, 4] = True
+    lists = [[0, 2], [], [4]]
+    wanted = close({"precision_at_2": 2 / 6, "recall_at_2": 1, "mrr": 1})
+    for exclude in (lists, ksm.pad_labels(lists), mask, scipy.sparse.csr_matrix(mask)):
+        assert evaluate(collection(), y_true=PADDED, y_pred=SCORES, exclude=exclude) == wanted
+    marked = np.where(mask, -1, MULTI_HOT)
+    for labels in (marked, scipy.sparse.csr_matrix(marked), ksm.pack_labels(LISTS, exclude=lists)):
+        assert (
+            evaluate(collection(negative_grades="exclude"), y_true=labels, y_pred=SCORES) == wanted
+        )
+
+
+def test_retrieved_ids_in_uneven_lists_against_any_labels():
+    for labels in (LISTS, MULTI_HOT > 0, scipy.sparse.csr_matrix(MULTI_HOT)):
+        batch = {"y_true": labels, "y_pred": [[7, 4, 2], [], [0]]}
+        assert evaluate(collection(prediction_format="ids"), batch) == close(WANTED)
+
+
+@pytest.mark.parametrize(
+    ("ignored", "labels"),
+    [
+        (-100, [[4, -100], [-100, -100], [3, -1]]),
+        (0, [[4, 0], [0, 0], [3, -1]]),
+        (0, [[[4, 1], [0, 0]], [[0, 0], [0, 0]], [[3, 1], [0, 0]]]),
+        (0, np.float32([[1, 0, 0, 0, 1], [1, 0, 0, 0, 0], [0, 0, 0, 1, 0]])),
+    ],
+)
+def test_ignore_class_is_padding_and_skips_its_rows(ignored, labels):
+    scores = SCORES.copy()
+    scores[1] = np.nan
+    assert (
+        evaluate(ksm.PrecisionAtK(2, ignore_class=ignored), y_true=labels, y_pred=scores) == 1 / 4
+    )
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (2, 1), (1, 2), (2, 2), (2, 2, 1)])
+def test_weights_line_up_with_the_leading_axes(shape):
+    weights = 1 + np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    full = np.broadcast_to(weights.reshape((*shape, 1, 1)[:2]), (2, 2))
+    labels = np.int32([[0, 0], [1, 0]])
+    metrics = ksm.MetricCollection(["precision@1", "streaming_accuracy"], from_scores=True)
+    found = evaluate(
+        metrics, y_true=labels, y_pred=np.float32([[[2, 1, 0]] * 2] * 2), sample_weight=weights
+    )
+    found["plain"] = evaluate(
+        ksm.StreamingAccuracy(), y_true=labels, y_pred=0 * labels, sample_weight=weights
+    )
+    assert list(found.values()) == close([np.average(labels == 0, weights=full)] * 3)
+
+
+def test_a_batch_with_no_label_at_all():
+    for labels in ([[], [], []], np.zeros((3, 0), "int32"), scipy.sparse.csr_matrix((3, 5))):
+        found = evaluate(collection(), y_true=labels, y_pred=SCORES)
+        assert found == close({"precision_at_2": 0, "recall_at_2": np.nan, "mrr": np.nan})
+
+
+@only_on("torch", "tensorflow")
+def test_int64_tensors_are_not_wrapped():
+    tensor = __import__(BACKEND).as_tensor if BACKEND == "torch" else __import__(BACKEND).constant
+    labels = tensor(np.int64([2**32, 0]))
+    assert evaluate(ksm.HitRateAtK(1), y_true=labels, y_pred=SCORES[:2]) == 0.5
+    assert evaluate(ksm.StreamingAccuracy(), y_true=labels, y_pred=np.int32([0, 0])) == 0.5

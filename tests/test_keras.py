@@ -1,0 +1,257 @@
+"""Inside `compile`, `fit` and `evaluate`."""
+
+import contextlib
+
+import keras
+import numpy as np
+import pytest
+import scipy.sparse
+
+import keras_stream_metrics as ksm
+
+from .support import BACKEND, close, evaluate, only_on, shared_path, values
+
+RNG = np.random.default_rng(0)
+SCORES = RNG.integers(-99, 99, (21, 7)).astype("float32")  # Exact in every float dtype.
+LABELS = np.argsort(-SCORES)[np.arange(21), RNG.integers(0, 4, 21)].astype("int32")
+WEIGHTS = RNG.integers(0, 4, 21).astype("float32")
+
+
+def no_loss(y_true, y_pred):
+    return 0 * keras.ops.sum(y_pred, axis=-1)
+
+
+def passing_through(outputs=1, classes=7, **compile_arguments):
+    """A model whose outputs are its input, and stay so under `fit`."""
+    inputs = keras.Input((classes,))
+    layers = [
+        keras.layers.Dense(classes, kernel_initializer="identity", name=f"head{n}")(inputs)
+        for n in range(outputs)
+    ]
+    model = keras.Model(inputs, layers if outputs > 1 else layers[0])
+    model.compile("sgd", [no_loss] * outputs if outputs > 1 else no_loss, **compile_arguments)
+    return model
+
+
+def collection(prefix=""):
+    names = ["precision@2", "ndcg@3", "mrr", "streaming_accuracy"]
+    return ksm.MetricCollection(names, prefix, from_scores=True)
+
+
+def logs_of(model, *arguments, **keywords):
+    logs = model.evaluate(*arguments, **keywords, verbose=0, return_dict=True)
+    return {name: x for name, x in logs.items() if "loss" not in name}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"steps_per_execution": 2}, {"run_eagerly": True}, {"jit_compile": BACKEND != "jax"}],
+    ids=str,
+)
+def test_fit_and_evaluate_with_weights_and_a_short_last_batch(options):
+    model = passing_through(
+        metrics=[collection()], weighted_metrics=[collection("w_"), ksm.RecallAtK(2)], **options
+    )
+    batch = {"y_true": LABELS, "y_pred": SCORES}
+    wanted = evaluate(collection(), batch) | evaluate(
+        collection("w_"), **batch, sample_weight=WEIGHTS
+    )
+    wanted["recall_at_2"] = evaluate(ksm.RecallAtK(2), **batch, sample_weight=WEIGHTS)
+    data = {"x": SCORES, "y": LABELS, "sample_weight": WEIGHTS, "batch_size": 8}
+    assert logs_of(model, **data) == close(wanted)
+    if not options.get("jit_compile"):
+        history = model.fit(**data, epochs=2, verbose=0).history
+        assert {name: history[name][1] for name in wanted} == close(wanted)
+
+
+@contextlib.contextmanager
+def precision(policy, floatx):
+    keras.config.set_floatx(floatx)
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_floatx("float32")
+        keras.config.set_dtype_policy("float32")
+
+
+@pytest.mark.parametrize(
+    ("policy", "floatx"),
+    [("mixed_float16", "float32"), ("mixed_bfloat16", "float32"), ("float16", "float16")],
+)
+def test_half_precision_in_compile_and_inside_a_layer(policy, floatx):
+    class Counting(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.metric = ksm.HitRateAtK(1)
+
+        def call(self, scores):
+            self.metric.update_state(LABELS[:1], scores)
+            return scores
+
+    scores, labels = np.tile(SCORES, (200, 1)), np.tile(LABELS, 200)
+    wanted = evaluate(collection(), y_true=LABELS, y_pred=SCORES)
+    with precision(policy, floatx):
+        assert logs_of(
+            passing_through(metrics=[collection()]), scores, labels, batch_size=2_100
+        ) == close(wanted)
+        layer = Counting()
+        layer.metric.update_state(LABELS[:1], SCORES[:1], 4_097)
+        layer(SCORES[:1])
+    assert layer.metric.totals()["count"] == 4_098
+
+
+def masked_model(metric):
+    table = np.float32([[9, 0, 0], [0, 9, 0], [0, 0, 9]])
+    embedding = keras.layers.Embedding(3, 3, keras.initializers.Constant(table), mask_zero=True)
+    model = keras.Sequential([keras.Input((3,), dtype="int32"), embedding])
+    model.compile("sgd", no_loss, weighted_metrics=[metric])
+    return model
+
+
+@pytest.mark.parametrize("method", ["direct", "evaluate", "fit"])
+def test_a_mask_is_honoured_wherever_a_built_in_gets_it(method):
+    tokens, labels = np.int32([[1, 2, 0], [1, 0, 0]]), np.int32([[1, 1, 0], [1, 0, 0]])
+    weights = np.float32([[1, 1, 1], [2, 2, 2]])
+
+    def value(metric):
+        model = masked_model(metric)
+        if method == "direct":
+            return float(metric(labels, model(tokens), weights))
+        if method == "evaluate":
+            return logs_of(model, tokens, labels, sample_weight=weights)[metric.name]
+        return model.fit(tokens, labels, sample_weight=weights, verbose=0).history[metric.name][0]
+
+    masked, unmasked = 3 / 4, 8 / 9
+    built_in = value(keras.metrics.SparseCategoricalAccuracy())
+    delivered = built_in != close(unmasked)
+    assert delivered or (BACKEND, method) == ("jax", "fit")
+    for metric in (ksm.PrecisionAtK(1), ksm.StreamingAccuracy(from_scores=True)):
+        assert value(metric) == close(masked if delivered else unmasked)
+    assert value(ksm.PrecisionAtK(1, ignore_class=0)) == close(masked)
+
+
+def test_several_outputs():
+    metrics = [[ksm.HitRateAtK(1), collection("a_")], [ksm.HitRateAtK(1), collection("b_")]]
+    other = (LABELS + 1) % 7
+    logs = logs_of(passing_through(2, metrics=metrics), SCORES, [LABELS, other])
+    wanted = evaluate(collection("a_"), y_true=LABELS, y_pred=SCORES)
+    wanted |= evaluate(collection("b_"), y_true=other, y_pred=SCORES)
+    wanted |= {
+        f"head{n}_hit_rate_at_1": wanted[f"{x}_streaming_accuracy"] for n, x in enumerate("ab")
+    }
+    assert logs == close(wanted)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "arguments"),
+    [
+        (2, lambda: {"metrics": [[collection()], [collection()]]}),
+        (2, lambda: {"metrics": {"head0": collection(), "head1": collection()}}),
+        (1, lambda: {"metrics": [collection()], "weighted_metrics": [collection()]}),
+        (1, lambda: {"metrics": [collection(), ksm.NDCGAtK(3, gain="exponential")]}),
+    ],
+)
+def test_logs_that_would_overwrite_each_other_are_refused(outputs, arguments):
+    model = passing_through(outputs, **arguments())
+    with pytest.raises(ValueError, match="overwrite each other"):
+        model.evaluate(SCORES, [LABELS] * 2 if outputs > 1 else LABELS, verbose=0)
+
+
+def test_callbacks_maximise_in_auto_mode(tmp_path):
+    model = passing_through(metrics=[ksm.NDCGAtK(3)])
+    callbacks = [
+        keras.callbacks.EarlyStopping("val_ndcg_at_3"),
+        keras.callbacks.ModelCheckpoint(tmp_path / "m.keras", "val_ndcg_at_3", save_best_only=True),
+    ]
+    model.fit(SCORES, LABELS, validation_data=(SCORES, LABELS), callbacks=callbacks, verbose=0)
+    assert [bool(callback.monitor_op(1.0, 0.0)) for callback in callbacks] == [True, True]
+
+
+def _label_containers():
+    import tensorflow as tf
+
+    lists = [[4, 2], [], [0], [3]]
+    multi_hot = np.float32([[i in row for i in range(5)] for row in lists])
+    return {
+        "padded": ksm.pad_labels(lists),
+        "packed": ksm.pack_labels(lists),
+        "scipy": scipy.sparse.csr_matrix(multi_hot),
+        "sparse multi-hot": tf.sparse.from_dense(multi_hot),
+        "ragged": tf.ragged.constant(lists),
+        "sparse ids": tf.ragged.constant(lists).to_sparse(),
+    }
+
+
+@pytest.mark.parametrize(
+    "form", ["padded", "packed", "scipy", "sparse multi-hot", "ragged", "sparse ids"]
+)
+def test_which_labels_survive_fit(form):
+    """The table in `docs/inputs.md`. Class 0 leads, so padding with it shows."""
+    scores, right, padded_with_0 = np.float32([[9, 1, 2, 3, 4]] * 4), 1 / 4, 3 / 4
+    model = passing_through(classes=5, metrics=[ksm.PrecisionAtK(1)])
+    history = model.fit(scores, _label_containers()[form], verbose=0, shuffle=False).history
+    lost = (form == "ragged" and BACKEND != "tensorflow") or (form, BACKEND) == (
+        "sparse ids",
+        "torch",
+    )
+    assert history["precision_at_1"] == [padded_with_0 if lost else right]
+
+
+@only_on("torch")
+def test_one_graph_under_torch_compile_for_changing_batch_sizes():
+    import torch
+
+    metrics, graphs = collection(), []
+
+    def counting_backend(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    torch.compiler.reset()
+    step = torch.compile(metrics.__call__, fullgraph=True, backend=counting_backend)
+    for rows in (slice(0, 8), slice(8, 13), slice(13, 17), slice(17, 21)):
+        step(torch.tensor(LABELS[rows]), torch.tensor(SCORES[rows]))
+    assert len(graphs) == 2  # One for the first size, and one for any other.
+    assert values(metrics) == close(evaluate(collection(), y_true=LABELS, y_pred=SCORES))
+
+
+@only_on("jax", "tensorflow")
+def test_direct_calls_do_not_retrace_a_shape(monkeypatch):
+    from keras_stream_metrics._update import plan
+
+    traces, ledger = [], plan.Ledger
+    monkeypatch.setattr(plan, "Ledger", lambda count: traces.append(count) or ledger(count))
+    for metric in (ksm.F1AtK(6), ksm.F1AtK(6)):
+        for _ in range(4):
+            metric.update_state(LABELS, SCORES)
+    assert len(traces) == {"jax": 1, "tensorflow": 2}[BACKEND]  # TensorFlow first runs op by op.
+
+
+def read_bibtex(part):
+    rows = (
+        shared_path(f"data/bibtex/bibtex-{part}.arff").read_text().split("@data")[1].split("}")[:-1]
+    )
+    dense = np.zeros((len(rows), 1_836 + 159), "float32")
+    for dense_row, row in zip(dense, rows, strict=True):
+        dense_row[[int(entry.split()[0]) for entry in row.strip().lstrip("{").split(",")]] = 1
+    return dense[:, :1_836], dense[:, 1_836:]
+
+
+def test_a_tagger_on_bibtex():
+    keras.utils.set_random_seed(0)
+    (x, y), (test_x, test_y) = read_bibtex("train"), read_bibtex("test")
+    model = keras.Sequential(
+        [keras.Input((1_836,)), keras.layers.Dropout(0.3), keras.layers.Dense(159, bias_initializer=keras.initializers.Constant(-5))]
+    )
+    metrics = ksm.MetricCollection(["precision@1", "precision@3", "precision@5", "ndcg@5"])
+    loss = keras.losses.BinaryCrossentropy(from_logits=True)
+    model.compile(keras.optimizers.Adam(1e-2), loss, metrics=[metrics])
+    model.fit(x, y, batch_size=128, epochs=6, verbose=0)
+    logs = logs_of(model, test_x, test_y, batch_size=503)
+    order = np.argsort(-model.predict(test_x, batch_size=503, verbose=0), kind="stable")
+    for k in (1, 3, 5):
+        assert logs[f"precision_at_{k}"] == close(
+            np.take_along_axis(test_y, order[:, :k], 1).mean()
+        )
+    assert 0.55 < logs["precision_at_1"] < 0.68
