@@ -90,7 +90,7 @@ def sums_of(numerators, denominators, weights):
 def simulated_rows(kind, rate, rng):
     """A thousand rows' numerators and denominators, and the true ratio."""
     relevant = rng.integers(1, 9, 1_000)
-    if kind == "hit or miss":
+    if kind.endswith("hit or miss"):
         return rng.random(1_000) < rate, np.ones(1_000), rate
     if kind == "unbounded":
         return (rng.random(1_000) < rate) * rng.exponential(3, 1_000), np.ones(1_000), 3 * rate
@@ -98,7 +98,9 @@ def simulated_rows(kind, rate, rng):
     return (hits, relevant, rate) if kind == "pooled" else (hits / relevant, np.ones(1_000), rate)
 
 
-@pytest.mark.parametrize("kind", ["hit or miss", "mean", "pooled", "unbounded"])
+@pytest.mark.parametrize(
+    "kind", ["hit or miss", "mean", "pooled", "unbounded", "unbounded hit or miss"]
+)
 @pytest.mark.parametrize("rate", [0.02, 0.4])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_95_percent_interval_covers_93_to_97(kind, rate, weighted):
@@ -107,7 +109,7 @@ def test_a_95_percent_interval_covers_93_to_97(kind, rate, weighted):
         numerators, denominators, truth = simulated_rows(kind, rate, rng)
         weights = rng.uniform(0.2, 3, 1_000) if weighted else 1.0
         sums = sums_of(numerators, denominators, weights)
-        low, high = ratio_interval(sums, 0.95, bounded=kind != "unbounded")
+        low, high = ratio_interval(sums, 0.95, bounded="unbounded" not in kind)
         covered.append(low <= truth <= high)
     assert 0.93 <= np.mean(covered) <= 0.97
 

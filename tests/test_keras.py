@@ -79,6 +79,7 @@ def precision(policy, floatx):
     ("policy", "floatx"),
     [("mixed_float16", "float32"), ("mixed_bfloat16", "float32"), ("float16", "float16")],
 )
+@pytest.mark.oldest_keras
 def test_half_precision_in_compile_and_inside_a_layer(policy, floatx):
     class Counting(keras.layers.Layer):
         def __init__(self):
@@ -110,6 +111,7 @@ def masked_model(metric):
 
 
 @pytest.mark.parametrize("method", ["direct", "evaluate", "fit"])
+@pytest.mark.oldest_keras
 def test_a_mask_is_honoured_wherever_a_built_in_gets_it(method):
     tokens, labels = np.int32([[1, 2, 0], [1, 0, 0]]), np.int32([[1, 1, 0], [1, 0, 0]])
     weights = np.float32([[1, 1, 1], [2, 2, 2]])
@@ -131,6 +133,7 @@ def test_a_mask_is_honoured_wherever_a_built_in_gets_it(method):
     assert value(ksm.PrecisionAtK(1, ignore_class=0)) == close(masked)
 
 
+@pytest.mark.oldest_keras
 def test_several_outputs():
     metrics = [[ksm.HitRateAtK(1), collection("a_")], [ksm.HitRateAtK(1), collection("b_")]]
     other = (LABELS + 1) % 7
@@ -152,12 +155,14 @@ def test_several_outputs():
         (1, lambda: {"metrics": [collection(), ksm.NDCGAtK(3, gain="exponential")]}),
     ],
 )
+@pytest.mark.oldest_keras
 def test_logs_that_would_overwrite_each_other_are_refused(outputs, arguments):
     model = passing_through(outputs, **arguments())
     with pytest.raises(ValueError, match="overwrite each other"):
         model.evaluate(SCORES, [LABELS] * 2 if outputs > 1 else LABELS, verbose=0)
 
 
+@pytest.mark.oldest_keras
 def test_callbacks_maximise_in_auto_mode(tmp_path):
     model = passing_through(metrics=[ksm.NDCGAtK(3)])
     callbacks = [
@@ -199,6 +204,7 @@ def test_which_labels_survive_fit(form):
 
 
 @only_on("torch")
+@pytest.mark.oldest_keras
 def test_one_graph_under_torch_compile_for_changing_batch_sizes():
     import torch
 
@@ -242,7 +248,11 @@ def test_a_tagger_on_bibtex():
     keras.utils.set_random_seed(0)
     (x, y), (test_x, test_y) = read_bibtex("train"), read_bibtex("test")
     model = keras.Sequential(
-        [keras.Input((1_836,)), keras.layers.Dropout(0.3), keras.layers.Dense(159, bias_initializer=keras.initializers.Constant(-5))]
+        [
+            keras.Input((1_836,)),
+            keras.layers.Dropout(0.3),
+            keras.layers.Dense(159, bias_initializer=keras.initializers.Constant(-5)),
+        ]
     )
     metrics = ksm.MetricCollection(["precision@1", "precision@3", "precision@5", "ndcg@5"])
     loss = keras.losses.BinaryCrossentropy(from_logits=True)

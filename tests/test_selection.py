@@ -75,6 +75,7 @@ def test_the_top_k_equals_a_stable_sort(width, k, dtype):
 
 
 @pytest.mark.parametrize("width", [1_000, WIDTH])
+@pytest.mark.oldest_keras
 def test_float64_scores_are_not_rounded_into_ties(width):
     scores = 1 + 1e-13 * np.random.default_rng(0).permutation(width)[None]
     scores = np.concatenate([scores, np.stack(list(hard_rows(width).values()))])
@@ -84,6 +85,7 @@ def test_float64_scores_are_not_rounded_into_ties(width):
 
 
 @pytest.mark.parametrize("width", [1_000, WIDTH])
+@pytest.mark.oldest_keras
 def test_excluded_items_rank_below_even_minus_infinity(width):
     scores = np.stack(list(hard_rows(width).values())).astype("float32")
     excluded = np.random.default_rng(0).random(scores.shape) < 0.5

@@ -34,6 +34,7 @@ def test_single_rows_still_count_past_2_to_the_36(compiler):
     }
 
 
+@pytest.mark.oldest_keras
 def test_a_heavy_row_does_not_drown_its_batch():
     metric, rows = ksm.PrecisionAtK(1, average="macro", num_classes=2), 102
     weights = np.float32([2**36] + [1] * 101)
@@ -136,6 +137,7 @@ def test_the_dtype_of_the_result(asked, given):
     assert float(result) == np.asarray(1 / 3, given)
 
 
+@pytest.mark.oldest_keras
 def test_the_state_stored_in_format_1_resumes():
     """It was pickled on JAX, after the first half of the rows."""
     resumed = pickle.loads((FIXTURES / "state_format_1.pkl").read_bytes())
@@ -149,6 +151,7 @@ def test_a_later_format_is_refused():
         _storage.restore(_storage.FORMAT_VERSION + 1, {}, {})
 
 
+@pytest.mark.oldest_keras
 def test_stored_and_newly_saved_models_open_with_every_option(tmp_path):
     """The stored one was saved on JAX."""
     model, labels = fixtures.model(), fixtures.BATCH["y_true"]

@@ -120,9 +120,11 @@ class TensorFlowOps(KerasOps):
         value = variable.value
         if not isinstance(value, tf.distribute.DistributedValues):
             return self.read_local(variable)
-        strategy = value.distribute_strategy
-        copies = strategy.gather(strategy.run(lambda: value.read_value()[None]), axis=0)
-        return np.asarray(np.sum(copies.numpy(), axis=0, dtype=np.float64))
+        strategy, replicas = value.distribute_strategy, iter(_replicas(variable))
+        widened = strategy.experimental_distribute_values_from_function(
+            lambda _: tf.cast(next(replicas), "float64")
+        )
+        return np.asarray(strategy.reduce("sum", widened, axis=None))
 
 
 def _under_xla() -> bool:

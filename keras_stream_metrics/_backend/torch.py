@@ -73,7 +73,7 @@ class TorchOps(KerasOps):
     def from_host(self, array: np.ndarray) -> Tensor:
         if array.dtype.kind == "V" or (array.dtype == np.float64 and not self.has_float64):
             array = array.astype(np.float32)  # Kind "V" is bfloat16.
-        return torch.as_tensor(np.require(array, requirements="CW"), device=get_device())
+        return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=get_device())
 
     def constant(self, values: Any, dtype: str) -> Tensor:
         return torch.as_tensor(values, dtype=_DTYPES[dtype], device=get_device())

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -162,7 +162,7 @@ class MetricCollection(MergeableMetric):
         metrics = [keras.saving.deserialize_keras_object(metric) for metric in config["metrics"]]
         return cls(**{**config, "metrics": metrics})
 
-    def _likeness(self) -> Hashable:
+    def _likeness(self) -> tuple[Any, ...]:
         return tuple(
             m._likeness()
             if isinstance(m, StreamingMetric)
@@ -221,7 +221,9 @@ def _parse(text: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     if not written.keys() <= fields.keys():
         refuse("metrics", f"named without a {' or '.join(written.keys() - fields)}", repr(text))
     # What has no default is left for the class to refuse, in its own words.
-    arguments = {name: None for name, f in fields.items() if f.default is dataclasses.MISSING}
+    arguments: dict[str, Any] = {
+        name: None for name, f in fields.items() if f.default is dataclasses.MISSING
+    }
     arguments |= {name: value for name, value in options.items() if name in fields} | written
     if metric_class is CoverageAtK:
         arguments.pop("uncertainty", None)  # It has no interval, and should not bar the rest.

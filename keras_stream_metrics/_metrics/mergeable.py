@@ -1,7 +1,7 @@
 """What a single metric and a collection share: state that adds up and can be stored."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import keras
@@ -22,7 +22,7 @@ class MergeableMetric(MaximisedMetric):
         super().__init_subclass__()
         keras.saving.register_keras_serializable(cls.__module__.partition(".")[0])(cls)
 
-    def _likeness(self) -> Hashable:
+    def _likeness(self) -> tuple[Any, ...]:
         """Equal for metrics whose sums mean the same."""
         raise NotImplementedError
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -79,7 +79,7 @@ class StreamingMetric(MergeableMetric):
         fields = (field.name for field in dataclasses.fields(self) if field.init)
         return {name: getattr(self, name) for name in fields if name not in ("name", "dtype")}
 
-    def _likeness(self, but: str = "") -> Hashable:
+    def _likeness(self, but: str = "") -> tuple[Any, ...]:
         options = (value for name, value in self._options().items() if name != but)
         return type(self), *(x.tobytes() if isinstance(x, np.ndarray) else x for x in options)
 

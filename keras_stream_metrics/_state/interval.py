@@ -26,8 +26,11 @@ def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tupl
     variance = spread / total**2 * rows / (rows - 1) if varies else 0.0
 
     if not bounded:
-        if value == 0:
+        if not sums["numerator_squared"]:
             return 0.0, math.inf
+        # Its variance is only as sure as the rows that score are many: Student's correction.
+        scoring = float(sums["numerator"]) ** 2 / float(sums["numerator_squared"])
+        z *= 1 + (z**2 + 1) / (4 * scoring)
         factor = math.exp(z * math.sqrt(variance / value**2 if varies else 1 / rows))
         return value / factor, value * factor
 

@@ -139,7 +139,7 @@ def _weighted_one_by_one(masks: Masks, weights: Tensor) -> tuple[Any, ...]:
 
 def _paired(tensors: Mapping[str, Tensor], containers: Containers) -> tuple[Tensor, ...]:
     """Labels and predictions in one shape, and which of each are present."""
-    sides = []
+    sides: list[list[Tensor]] = []
     for name in ("y_true", "y_pred"):
         if f"{name}_present" in tensors and name not in containers.ragged:
             remedy = "Make it dense, so that it says what an absent entry means."

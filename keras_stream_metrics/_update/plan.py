@@ -60,7 +60,10 @@ class Plan:
         return list(ops.run(_results, self, ops.values(self._variables), {}))
 
     def _run(self, function: Any, state: list[Tensor], *arguments: Any) -> Any:
-        tensors, containers = to_tensors(*arguments, ranked=not self.accuracies)
+        y_true, y_pred, sample_weight, exclude = arguments
+        tensors, containers = to_tensors(
+            y_true, y_pred, sample_weight, exclude, not self.accuracies
+        )
         row_axes = max(len(tensors["y_pred"].shape) - 1, 1)
         return ops.run(function, (self, containers), state, tensors, row_axes)
 

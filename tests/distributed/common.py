@@ -9,7 +9,7 @@ import keras_stream_metrics as ksm
 from ..support import as_batch, catalogue, close, expected, random_rows, values
 
 CLASSES = 6_002  # Wide enough for block maxima, and even, so that it can be sharded.
-ROWS = random_rows(0, 12, CLASSES, labels=3, levels=500)
+ROWS = random_rows(0, 12, CLASSES, labels=3)
 BATCH = as_batch(ROWS)
 FIELDS = ("y_true", "y_pred", "sample_weight")
 
@@ -50,6 +50,12 @@ def assert_right_through_keras(rows=(0, 12)):
     assert_right(metrics, model.evaluate(**data, return_dict=True))
     assert_right(metrics, {name: x[0] for name, x in model.fit(**data).history.items()})
 
+    accuracy = ksm.StreamingAccuracy(from_scores=True, name="right")
+    model.compile("sgd", model.loss, weighted_metrics=[accuracy])
+    best, right = BATCH["y_pred"].argmax(1), np.arange(12) % 3 == 0
+    logs = model.evaluate(**data | {"y": (best + ~right)[slice(*rows)]}, return_dict=True)
+    assert logs["right"] == close(np.average(right, weights=BATCH["sample_weight"]))
+
 
 def assert_global_result_is_right(rank, updater):
     """`updater(metric)` gives a function that adds a batch to this process's metric."""
@@ -61,7 +67,9 @@ def assert_global_result_is_right(rank, updater):
     for _ in range(2):
         assert_right(metrics, ksm.global_result(metrics))
     assert metrics.totals()["ndcg_at_3"] == local
-    assert local["count"] == sum(row.weight for row in (ROWS[7:9] if rank else ROWS[1:7] + ROWS[9:]))
+    assert local["count"] == sum(
+        row.weight for row in (ROWS[7:9] if rank else ROWS[1:7] + ROWS[9:])
+    )
 
     updater(accuracy)(np.int32([1]), np.int32([rank]), np.float32([1 if rank else 2**36]))
     assert ksm.global_metric(accuracy).totals() == {"total": 1, "count": 2**36 + 1}

@@ -32,18 +32,35 @@ def sharded_loop(metrics, axis_type, *axes):
     mesh = jax.make_mesh((2,), ("x",), axis_types=(axis_type,))
     labels, scores, weights = common.part(0, 12)
     labels, weights = placed([labels, weights], mesh, *axes[:1])
-    arguments = placed(metrics.stateless_reset_state(), mesh), labels, *placed([scores], mesh, *axes), weights
+    arguments = (
+        placed(metrics.stateless_reset_state(), mesh),
+        labels,
+        *placed([scores], mesh, *axes),
+        weights,
+    )
     program = jax.jit(metrics.stateless_update_state).lower(*arguments).compile()
     return program(*arguments), program.as_text()
+
+
+def assert_only_sums_travel(program):
+    assert "all-reduce" in program
+    moved = re.findall(r"\S+ (?:all-gather|all-to-all|collective-permute)(?:-start)?\(", program)
+    assert not moved, moved
 
 
 def two_devices():
     metrics = common.every_metric()
     state, program = sharded_loop(metrics, AxisType.Auto, "x")
     common.assert_right(metrics, metrics.stateless_result(state))
-    assert "all-reduce" in program
-    moved = re.findall(r"(?:all-gather|all-to-all|collective-permute)(?:-start)?\(", program)
-    assert not moved, moved
+    assert_only_sums_travel(program)
+
+    # Sequences of half floats, with exclusion and arg-max accuracy.
+    metrics = ksm.MetricCollection(["ndcg@5", "streaming_accuracy"], from_scores=True)
+    ids = np.zeros((4, 3, 50), "int32")
+    batch = [ids[..., 0], np.zeros((4, 3, common.CLASSES), "float16"), np.ones(4), ids + 2]
+    batch = placed(batch, jax.make_mesh((2,), ("x",), axis_types=(AxisType.Auto,)), "x")
+    step = jax.jit(metrics.stateless_update_state)
+    assert_only_sums_travel(step.lower(metrics.stateless_reset_state(), *batch).compile().as_text())
 
     few = ksm.MetricCollection(["coverage@3", "ndcg@3", "mrr"], num_classes=common.CLASSES)
     for axis_type, axes in [(AxisType.Explicit, ["x"]), (AxisType.Auto, [None, "x"])]:

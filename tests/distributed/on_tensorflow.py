@@ -25,7 +25,9 @@ from . import common
 
 
 def updater(metric):
-    return tf.function(lambda *batch: STRATEGY.run(metric.update_state, batch), reduce_retracing=True)
+    return tf.function(
+        lambda *batch: STRATEGY.run(metric.update_state, batch), reduce_retracing=True
+    )
 
 
 def per_replica(*batches):

@@ -7,7 +7,9 @@ import torch
 from . import common
 
 rank = int(sys.argv[1])
-torch.distributed.init_process_group("gloo", f"tcp://localhost:{sys.argv[2]}", rank=rank, world_size=2)
+torch.distributed.init_process_group(
+    "gloo", f"tcp://localhost:{sys.argv[2]}", rank=rank, world_size=2
+)
 
 common.assert_global_result_is_right(rank, lambda metric: metric.update_state)
 

@@ -1,0 +1,67 @@
+PYTHON ?= python3
+BACKEND ?= jax
+BACKENDS := jax tensorflow torch
+OLDEST_KERAS := $(shell sed -n 's/.*"keras>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+BIN := .venv/bin
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+.PHONY: demo test lint docs benchmark dist test-oldest-keras test-package
+.SECONDARY:
+
+demo: .venv-$(BACKEND)/ready
+	KERAS_BACKEND=$(BACKEND) PYTHONPATH=. .venv-$(BACKEND)/bin/python examples/quickstart.py
+
+# Two jobs at a time, the longest first.
+test: .venv/ready
+	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-oldest-keras test-package lint docs
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/ready
+	$(BIN)/mkdocs build --strict
+
+benchmark: .venv/ready
+	$(BIN)/pip install -q --group benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BACKENDS:%=test-%): test-%: .venv/ready
+	KERAS_BACKEND=$* $(BIN)/python -m pytest
+
+test-oldest-keras: $(BACKENDS:%=test-oldest-keras-%)
+
+test-oldest-keras-%: .venv/keras-$(OLDEST_KERAS)
+	KERAS_BACKEND=$* PYTHONPATH=$< $(BIN)/python -m pytest -m oldest_keras
+
+test-package: $(BACKENDS:%=test-package-%)
+
+# The git URL installs the last commit.
+test-package-%: .venv-%/ready dist
+	for source in dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"; do \
+	  .venv-$*/bin/pip install -q --force-reinstall --no-deps "$$source" && \
+	  KERAS_BACKEND=$* .venv-$*/bin/python -I tests/test_docs.py || exit 1; \
+	done
+
+dist: .venv/ready
+	rm -rf dist
+	$(BIN)/python -m build
+
+# Dependency groups need pip 25.1.
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "pip>=25.1"
+	$(BIN)/pip install -q --no-compile --group dev -e ".[jax,tensorflow,torch,plot]"
+	touch $@
+
+.venv/keras-%: .venv/ready
+	$(BIN)/pip install -q --no-deps --upgrade --target $@ keras==$*
+	touch $@
+
+# An environment with one backend alone.
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q "pip>=25.1"
+	$(@D)/bin/pip install -q --no-compile $(if $(filter torch,$*),--group torch-pin) ".[$*]"
+	touch $@

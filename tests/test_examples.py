@@ -1,0 +1,70 @@
+"""Each example runs, on the backend that it is written for, and prints the right thing."""
+
+import ast
+import re
+import runpy
+import sys
+
+import numpy as np
+import pytest
+import scipy.special
+
+from .support import BACKEND, ROOT, only_on, run_python
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run_example(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_example
+
+
+@pytest.fixture(scope="module")
+def bigram_values():
+    corpus = runpy.run_path(str(EXAMPLES / "corpus.py"))
+    (train, test), size = corpus["windows"](2), corpus["VOCABULARY"]
+    bigrams = np.zeros((size, size), "float32")
+    np.add.at(bigrams, tuple(train.T), 1)
+    scores, own = bigrams[test[:, 0]], bigrams[tuple(test.T)][:, None]
+    ahead, tied = (scores > own).sum(1), (scores == own).sum(1)
+    harmonic = scipy.special.digamma(ahead + tied + 1) - scipy.special.digamma(ahead + 1)
+    wanted = {f"hit_rate_at_{k}": np.clip((k - ahead) / tied, 0, 1).mean() for k in (1, 10)}
+    return pytest.approx(wanted | {"mrr": (harmonic / tied).mean()}, abs=6e-4)
+
+
+def test_quickstart(run):
+    output = run("quickstart.py")
+    assert re.search(r"next_streaming_accuracy: .*soon_precision_at_5: ", output)
+    assert [10 < float(share) < 40 for share in re.findall(r"([\d.]+)%", output)] == [True] * 2
+
+
+def test_custom_loop(run, bigram_values):
+    assert ast.literal_eval(run(f"loop_{BACKEND}.py")) == bigram_values
+
+
+@only_on("torch")
+def test_distributed(bigram_values):
+    output = run_python(EXAMPLES / "distributed.py")
+    assert ast.literal_eval(re.search(r"\{.*\}", output)[0]) == bigram_values
+
+
+@only_on("jax")
+def test_recommender(run, tmp_path):
+    output = run("recommender.py", tmp_path / "plot.png")
+    popularity, autoencoder = re.findall(r"\(([\d.]+) to ([\d.]+)\)", output)
+    assert float(popularity[1]) < float(autoencoder[0])
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@only_on("tensorflow")
+def test_migration(run):
+    old, *new = (float(line.split()[-1]) for line in run("migration.py").splitlines())
+    assert old > 0.1
+    assert new == pytest.approx([old] * 2, abs=1.1e-6)
