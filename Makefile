@@ -52,7 +52,7 @@ dist: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q "pip>=25.1"
-	$(BIN)/pip install -q --no-compile --group dev -e ".[jax,tensorflow,torch,plot]"
+	$(BIN)/pip install -q --group dev -e ".[jax,tensorflow,torch,plot]"
 	touch $@
 
 .venv/keras-%: .venv/ready
@@ -63,5 +63,5 @@ dist: .venv/ready
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q "pip>=25.1"
-	$(@D)/bin/pip install -q --no-compile $(if $(filter torch,$*),--group torch-pin) ".[$*]"
+	$(@D)/bin/pip install -q $(if $(filter torch,$*),--group torch-pin) ".[$*]"
 	touch $@

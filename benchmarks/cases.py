@@ -165,6 +165,15 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             interface=interface,
             rivals=(KERAS_PRECISION,),
         )
+    for interface in ("xla", "torch.compile"):
+        name = f"{interface}, 15 metrics"
+        yield Case(
+            "interfaces",
+            name,
+            metrics=FIVE_MEASURES,
+            interface=interface,
+            rivals=(TOP_K, "PrecisionAtK"),
+        )
     for interface in ("evaluate", "fit"):
         yield Case(
             "interfaces",

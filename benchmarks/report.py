@@ -27,6 +27,8 @@ def cell(result: dict[str, Any]) -> str:
                 else f"**{theirs / ours:.2f}x {name}**"
             )
             parts.append(speedup)
+    if "15 metrics" in result["name"]:
+        parts.append(f"first call {result['first_call_seconds']:.1f} s")
     return "<br>".join(parts)
 
 
@@ -44,20 +46,7 @@ def tables(results: Results) -> str:
                 f"| {name} | {' | '.join(cells.get(backend, '') for backend in results)} |"
             )
         lines.append("")
-    slowest = {
-        backend: max(rows, key=lambda row: row["name"] == "15 metrics")
-        for backend, rows in results.items()
-    }
-    firsts = [
-        f"{backend} {row['first_call_seconds']:.1f} s"
-        for backend, row in slowest.items()
-        if row["name"] == "15 metrics"
-    ]
-    if firsts:
-        lines.append(
-            f"First call of the 15 metrics, with tracing and compiling: {', '.join(firsts)}."
-        )
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def chart(results: Results, path: Path) -> None:

@@ -131,7 +131,8 @@ def _tensorflow_1(case: Case, data: Data) -> Entrant:
 def _keras_rs(case: Case, data: Data) -> Entrant:
     import keras_rs
 
-    metric = keras_rs.metrics.PrecisionAtK(case.k, shuffle_ties=False)
+    # Told not to shuffle on torch, it adds offsets to the scores that change its value.
+    metric = keras_rs.metrics.PrecisionAtK(case.k, shuffle_ties=BACKEND == "torch")
 
     def value(labels: Any, scores: Any) -> Any:
         # It draws from a seed generator, which a stateless update does not carry.

@@ -23,6 +23,12 @@ def integer(argument: str, value: Any, minimum: int | None = None, remedy: str =
     return int(value)
 
 
+def class_id(argument: str, value: Any) -> int:
+    if not -(2**31) <= integer(argument, value) < 2**31:
+        refuse(argument, "within the range of int32", value)
+    return int(value)
+
+
 def real(argument: str, value: Any, above: float = -math.inf, below: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         refuse(argument, "a number", repr(value))

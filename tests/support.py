@@ -21,7 +21,7 @@ COMPILERS = {
     "jax": ["jit"],
     "tensorflow": ["graph", "xla", "unknown batch"],
     "torch": ["torch.compile"],
-}[BACKEND]
+}.get(BACKEND, [])
 
 
 def only_on(*backends):

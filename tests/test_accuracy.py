@@ -43,6 +43,7 @@ def test_against_numpy(sides, weights):
         (np.float64([2.1, 2.5]), np.float32([2.1, 2.5])),
         (np.float64([2 + 1e-12, 3]), np.float64([2, 3])),
         (np.float32([np.inf, -0.0]), np.float32([-np.inf, 0.0])),
+        ([2.0**24 + 1, 3.0], np.float32([2**24, 3])),
         ([2.1, 2.2], np.float32([2.3, 2.2])),
         (np.int32([[1], [3]]), np.int32([0, 3])),
         (np.int32([1, 3]), np.int32([[0], [3]])),

@@ -68,7 +68,10 @@ def host_forms():
         [[(i, 1) for i in row] for row in LISTS],
         [[4, 2, 4, 2, 4], [], [0]],  # Uneven, and by chance as wide as the scores.
         read_only,
-        *(PADDED.astype(dtype) for dtype in ("int8", "int64", "float16", "float32", "float64")),
+        *(
+            PADDED.astype(dtype)
+            for dtype in ("int8", ">i4", "int64", "float16", "float32", "float64")
+        ),
         *(MULTI_HOT.astype(dtype) for dtype in ("bool", "float16", "bfloat16", "float64")),
         scipy.sparse.csr_matrix(MULTI_HOT.astype(int)),
         scipy.sparse.coo_array(MULTI_HOT > 0),

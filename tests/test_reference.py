@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 import keras_stream_metrics as ksm
 
 from .reference import Row
-from .support import as_batch, close, evaluate, everything, expected, random_rows
+from .support import (
+    as_batch,
+    close,
+    evaluate,
+    everything,
+    expected,
+    only_on,
+    random_rows,
+    run_python,
+)
 
 CLASSES = 5
 SCORES = st.sampled_from([-np.inf, -1.0, -0.0, 0.0, 1e-42, 0.5, 2.0, np.inf])
@@ -68,6 +77,20 @@ def test_any_rows(form, grades, options, data):
 def test_each_strategy(form, classes, k, rows):
     rows, metrics = random_rows(0, 6, classes, **rows), everything(classes, k)
     assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)
+
+
+@only_on("torch")
+def test_the_eager_torch_path_that_accelerators_take(monkeypatch):
+    from keras_stream_metrics._backend import default, torch_cpu
+
+    monkeypatch.setattr(torch_cpu.TorchOrHostOps, "run", default.KerasOps.run)
+    rows, metrics = random_rows(0, 6, 9_001, 40, graded=True, excluded=40), everything(9_001, 50)
+    assert evaluate(metrics, as_batch(rows, "packed")) == expected(metrics, rows)
+
+
+@only_on("torch")
+def test_the_default_primitives_on_a_backend_with_no_overrides():
+    run_python("-m", "pytest", f"{__file__}::test_each_strategy", KERAS_BACKEND="numpy")
 
 
 @pytest.mark.parametrize("width", [6, 50])

@@ -132,6 +132,15 @@ def test_an_empty_batch_changes_nothing(width):
     assert evaluate(metrics, empty, full, empty) == evaluate(metrics, full)
 
 
+@only_on("torch")
+def test_scores_that_are_a_view():
+    import torch
+
+    scores = torch.tensor(np.random.default_rng(0).standard_normal((WIDTH, 8), "float32"))
+    for view in (scores.T, scores.T.contiguous()[1:, 3::2], scores[:, 0].expand(2, -1)):
+        np.testing.assert_array_equal(top_ids(view, K), np.argsort(-view.numpy())[:, :K])
+
+
 def test_more_rows_than_one_chunk():
     scores = np.random.default_rng(0).standard_normal((50, WIDTH)).astype("float16")
     order = np.argsort(-scores.astype("float32"), kind="stable")

@@ -36,8 +36,11 @@ def among_blocks(scores: torch.Tensor, maxima: np.ndarray, size: int, k: int) ->
     rows, blocks = _reaching(maxima, bound)
     if len(rows) > 4 * k * len(maxima):
         return None
-    hot = scores.unfold(1, size, size)[torch.from_numpy(rows), torch.from_numpy(blocks)]
-    keys = hot.to(dtype).numpy()
+    # A view of every run of `size` scores, as selecting rows is the fastest gather.
+    (count, width), (row_step, step) = scores.shape, scores.stride()
+    runs = scores.as_strided(((count - 1) * row_step + (width - size) * step + 1, size), (1, step))
+    starts = torch.from_numpy(rows * row_step + blocks * (size * step))
+    keys = runs.index_select(0, starts).to(dtype).numpy()
     taken, offsets = _reaching(keys, bound[rows])
     if len(taken) > 8 * k * len(maxima):
         return None

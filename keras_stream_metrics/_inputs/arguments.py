@@ -99,14 +99,16 @@ def _to_tensor(name: str, x: Any) -> Tensor:
             _refuse_dtype(name, ops.dtype(tensor))
         return tensor
     array = containers.foreign_to_numpy(x)
-    if array.dtype.kind not in "biufV":
+    if array.dtype.kind not in "biufV" or array.itemsize > 8:
         _refuse_dtype(name, array.dtype)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
     return ops.from_host(host.narrow_integers(name, array))
 
 
 def _refuse_dtype(name: str, dtype: object) -> None:
     remedy = "Only a `StreamingAccuracy` on its own compares text; map it to ids."
-    refuse(name, "real numbers or booleans", f"dtype {dtype}", remedy)
+    refuse(name, "booleans or real numbers of up to 64 bits", f"dtype {dtype}", remedy)
 
 
 def _to_weights(weights: Any) -> Tensor:

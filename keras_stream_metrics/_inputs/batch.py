@@ -9,6 +9,7 @@ from .._options import refuse
 from . import shapes
 from .arguments import Containers
 from .ids import comparable, pad_columns, read_ids
+from .label_form import label_form
 from .shapes import Rows
 
 _NARROWEST_SUSPECT_LIST = 8
@@ -28,6 +29,8 @@ class Batch:
 
     Attributes:
         scores: `[rows, classes]`, or `None` beside `retrieved` ids `[rows, slots]`.
+        classes: The width of `scores`, or `None`.
+        slots: The width of `retrieved`, if it is known and was the caller's choice.
         label_ids: `[rows, labels]`, negative for padding; `None` for dense labels.
         grades: Non-negative, shaped like `label_ids` or `[rows, classes]`, 0 for padding.
         graded: Whether grades other than 0 and 1 are possible.
@@ -49,6 +52,7 @@ class Batch:
         self.largest_grade: Tensor = None
         self.excluded_ids: Tensor = None
         self.excluded_mask: Tensor = None
+        self.slots: int | None = None
         self.graded = False
 
         self._read_predictions()
@@ -100,7 +104,8 @@ class Batch:
         self.slots = None if ragged else ops.shape(y_pred)[-1]
 
     def _read_labels(self) -> None:
-        form = self._label_form()
+        asked = self._reading.label_format
+        form = label_form(self._tensors, self._containers, self.rows, self.classes, asked)
         values, present = self._flat("y_true")
         if form == "matrix":
             self._list_labels(self._tensors["y_true_columns"], self._dense_grades(values))
@@ -118,43 +123,6 @@ class Batch:
             if "y_true" not in self._containers.ragged:
                 self._flag_multi_hot(values, present, _NARROWEST_SUSPECT_LIST)
             self._list_labels(self._ids(values, present), None)
-
-    def _label_form(self) -> str:
-        y_true, asked = self._tensors["y_true"], self._reading.label_format
-        shape, dtype, rank = ops.shape(y_true), ops.dtype(y_true), len(self.rows.shape)
-        matrix_width, ragged = self._containers.matrix_width, "y_true" in self._containers.ragged
-        if matrix_width is not None:
-            shape = (shape[0], matrix_width)
-        rest = shape[rank:]
-        received = f"{dtype} of shape {shape} for predictions {ops.shape(self._tensors['y_pred'])}"
-        if not shapes.agree(shape[:rank], self.rows.shape) or rest[1:] not in ((), (2,)):
-            refuse(
-                "y_true",
-                "ids `[rows...]` or `[rows..., labels]`, dense `[rows..., classes]` or packed "
-                "`[rows..., labels, 2]`",
-                received,
-                "Give labels and predictions the same leading axes.",
-            )
-        if matrix_width is not None or asked == "dense" or dtype == "bool":
-            wide_enough = self.classes is None or shapes.agree(rest, (self.classes,))
-            if len(rest) != 1 or not wide_enough or ragged:
-                expected = "`[rows..., classes]`, as wide as the scores, to be dense labels"
-                refuse("y_true", expected, received, "Pass ids as integers.")
-            return "dense" if matrix_width is None else "matrix"
-        if len(rest) == 2:
-            return "packed"
-        if asked == "ids" or ragged or self.classes is None:
-            return "ids"
-        if rest == (self.classes,) and shapes.is_float(y_true):
-            return "dense"
-        if rest == (self.classes,) or (rest == (None,) and shapes.is_float(y_true)):
-            refuse(
-                "y_true",
-                "told apart from dense labels when it may be as wide as the scores",
-                received,
-                'Pass `label_format="ids"` or `label_format="dense"`.',
-            )
-        return "ids"
 
     def _flag_multi_hot(self, values: Tensor, present: Tensor | None, narrowest: int) -> None:
         width = ops.sizes(values)[1]

@@ -12,6 +12,9 @@ from .._options import refuse
 
 def to_array(argument: str, x: Any) -> np.ndarray | None:
     """`x` as an array, or `None` if its rows are uneven."""
+    if np.ma.is_masked(x):
+        remedy = "Pad ids with `.filled(-1)`, and give masked rows a weight of 0."
+        refuse(argument, "a plain array", "a masked array", remedy)
     try:
         array = containers.foreign_to_numpy(x)
     except ValueError:  # NumPy's answer to rows of different lengths.

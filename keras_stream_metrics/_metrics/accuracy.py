@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import ops
 from .._inputs import host, text
-from .._options import integer, one_of, real, refuse
+from .._options import class_id, one_of, real, refuse
 from .streaming_metric import StreamingMetric
 
 
@@ -47,7 +47,7 @@ class StreamingAccuracy(StreamingMetric):
             if self.from_scores:
                 refuse("threshold", "None with `from_scores=True`", self.threshold, "Pick one.")
         if self.ignore_class is not None and not isinstance(self.ignore_class, str):
-            self.ignore_class = integer("ignore_class", self.ignore_class)
+            self.ignore_class = class_id("ignore_class", self.ignore_class)
 
     def _default_name(self) -> str:
         return "streaming_accuracy"
@@ -90,5 +90,9 @@ def _typed_like(x: Any, other: Any) -> Any:
     if isinstance(x, list) and "float32" in str(getattr(other, "dtype", "")):
         array = host.to_array("y_true", x)
         if array is not None and array.dtype == np.float64:
-            return array.astype(np.float32)
+            with np.errstate(over="ignore"):
+                rounded = array.astype(np.float32)
+            # A whole number means itself, and must not become its neighbour.
+            if ((rounded == array) | (array != np.floor(array))).all():
+                return rounded
     return x

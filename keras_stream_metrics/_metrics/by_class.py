@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch
-from .._options import integer, one_of, refuse
+from .._options import class_id, integer, one_of, refuse
 from .._ranking.order import flat
 from .._ranking.ranking import Ranking
 from .._update.per_class import has_unknown_class
@@ -138,7 +138,7 @@ class OneClassMetric(SetMetric):
 
     def _check_options(self) -> None:
         if self.class_id is not None:
-            self.class_id = integer("class_id", self.class_id)
+            self.class_id = class_id("class_id", self.class_id)
             if self.average == "macro":
                 refuse("class_id", 'None with `average="macro"`', self.class_id, "See `per_class`.")
         super()._check_options()

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch, Reading
-from .._options import integer, one_of, real, refuse
+from .._options import class_id, integer, one_of, real, refuse
 from .._ranking.ranking import Ranking
 from .._update.rankings import Pooled
 from .streaming_metric import StreamingMetric
@@ -109,7 +109,7 @@ class RankingMetric(StreamingMetric):
         one_of("empty", self.empty, None, "zero", "skip")
         self.empty = self.empty or self._default_empty()
         if self.ignore_class is not None:
-            self.ignore_class = integer("ignore_class", self.ignore_class)
+            self.ignore_class = class_id("ignore_class", self.ignore_class)
         if self.min_grade is not None:
             self.min_grade = real("min_grade", self.min_grade, above=0)
         if self.prediction_format == "ids":
