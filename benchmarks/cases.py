@@ -53,13 +53,17 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         rows, classes = int(rng.integers(16, 300)), int(rng.integers(50_000, 200_000))
         yield _size("drawn afresh", rows, classes, k=int(rng.integers(1, 21)))
     for k in (1, 20, 100, 1_000):
-        yield Case("k and labels", f"k = {k:,}", k=k)
+        yield Case("depth and labels", f"k = {k:,}", k=k)
     for labels in (1, 100, 1_000):
         yield Case(
-            "k and labels", f"recall, {labels:,} labels", labels=labels, metrics=("recall@k",)
+            "depth and labels", f"recall, {labels:,} labels", labels=labels, metrics=("recall@k",)
         )
     yield Case(
-        "k and labels", "NDCG, 1,000 labels, k = 1,000", k=1000, labels=1000, metrics=("ndcg@k",)
+        "depth and labels",
+        "NDCG, 1,000 labels, k = 1,000",
+        k=1000,
+        labels=1000,
+        metrics=("ndcg@k",),
     )
 
     for dtype in ("float16", "bfloat16"):

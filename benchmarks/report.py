@@ -39,7 +39,7 @@ def tables(results: Results) -> str:
             groups.setdefault(row["group"], {}).setdefault(row["name"], {})[backend] = cell(row)
     lines = []
     for group, rows in groups.items():
-        lines += [f"### {group[0].upper()}{group[1:]}", "", f"| Case | {' | '.join(results)} |"]
+        lines += [f"### {group.capitalize()}", "", f"| Case | {' | '.join(results)} |"]
         lines.append("|---" * (len(results) + 1) + "|")
         for name, cells in rows.items():
             lines.append(
