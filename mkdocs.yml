@@ -22,6 +22,7 @@ exclude_docs: |
   benchmark/table.md
 validation:
   anchors: warn
+extra_css: [style.css]
 hooks: [docs/mathml.py]
 markdown_extensions:
   - tables

@@ -20,7 +20,7 @@ from .torch import TorchOps
 
 # Elements that `scan` works on at a time. Temporaries this small are reused by the
 # allocator and stay in cache; a fresh 50 MB one costs ten reads of it.
-_CHUNK = 2**19
+_CHUNK = 2**20
 
 
 def _is_wide(x: np.ndarray) -> bool:

@@ -23,6 +23,11 @@ class Request(NamedTuple):
     to_relevant: bool  # Each row is read as deep as it has relevant items.
     listed: bool  # The ids of irrelevant items in the top k matter too.
 
+    @property
+    def selected(self) -> int:
+        """How deep a selection it takes, or 0 if that depends on the batch."""
+        return 0 if self.depth is None else self.depth + (self.ties == "average")
+
 
 class Ranked(NamedTuple):
     order: Order
@@ -52,8 +57,8 @@ class Ranker:
         count = self._labels_worth_trying(request)
         if not count or scores is None:
             return from_all(scores)
-        if request.depth is not None:
-            scores.top(min(request.depth, scores.classes))  # For both branches, and later ones.
+        if request.selected:
+            scores.top(min(request.selected, scores.classes))  # For both branches, and later ones.
         ids, grades, that_is_all = leading_labels(batch, count)
 
         def from_few() -> Any:
@@ -92,9 +97,10 @@ class Ranker:
             and labels.width <= strategy.labels_worth_counting(scores.classes, depth, request.ties)
         ):
             return _rank_by_counting(request, labels, scores, depth)
-        top = scores.top(depth)
         if request.ties == "average":
-            return Ranked(TiedList(labels, request.min_grade, scores, top), top.has_nan)
+            tied = TiedList(labels, request.min_grade, scores, depth)
+            return Ranked(tied, scores.top(depth).has_nan)
+        top = scores.top(depth)
         grades = labels.grades_of(top.ids)
         order = Order(labels, request.min_grade, top.ids, grades, first_ranks(depth), listed=True)
         return Ranked(order, top.has_nan)

@@ -11,7 +11,7 @@ from .._state.words import from_float64
 from .labels import Labels
 from .lazy import lazy
 from .order import Discount, Gain, Order, first_ranks, flat, reach, reciprocal, sum_where
-from .selection import Scores, Top
+from .selection import Scores
 
 
 class TiedOrder(Order):
@@ -90,16 +90,25 @@ class TiedList(TiedOrder):
     whole group and its other slots are left empty.
     """
 
-    def __init__(self, labels: Labels, min_grade: float, scores: Scores, top: Top) -> None:
-        depth, last = top.ids.shape[1], top.keys[:, -1:]
+    def __init__(self, labels: Labels, min_grade: float, scores: Scores, depth: int) -> None:
+        deeper = scores.top(min(depth + 1, scores.classes))
+        top = scores.top(depth)
+        last = top.keys[:, -1:]
         # Searching from each end gives where a group starts and stops. In a row with
         # NaN the answers mean nothing, but must still be safe to index with.
         ahead = ops.minimum(ops.search(-top.keys, -top.keys), depth - 1)
         backwards = ops.broadcast_to(depth - 1 - ops.arange(depth), ops.sizes(ahead))
         self._stop = ops.maximum(depth - ops.search(ops.take(top.keys, backwards), top.keys), 1)
         in_last = top.keys == last
-        last_size = ops.cast(scores.count_equal(last), ops.dtype(ahead))[:, None]
-        size = ops.where(in_last, last_size, self._stop - ahead)
+        listed_size = self._stop - ahead
+
+        def counted_size() -> Tensor:
+            last_size = ops.cast(scores.count_equal(last), ops.dtype(ahead))[:, None]
+            return ops.where(in_last, last_size, listed_size)
+
+        # Where the next score is lower the last group ends here, and needs no second read.
+        ends_here = ops.all(deeper.keys[:, -1:] < last)
+        size = ops.shortcut(ends_here, lambda: listed_size, counted_size)
         grades = ops.where(in_last, 0.0, labels.grades_of(top.ids))
         super().__init__(labels, min_grade, top.ids, grades, ahead, size, depth)
         item_scores, item_grades = labels.scored_items(scores.values)

@@ -57,6 +57,14 @@ def assert_right_through_keras(rows=(0, 12)):
     assert logs["right"] == close(np.average(right, weights=BATCH["sample_weight"]))
 
 
+def assert_keras_cannot_evaluate(rows):
+    """A limit of Keras itself, which the manual names: it fails with a built-in metric."""
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    model.compile("sgd", "mse", metrics=[keras.metrics.CategoricalAccuracy()])
+    with pytest.raises(ValueError, match=r"PerReplica|is partitioned 2 times"):
+        model.evaluate(np.ones((rows, 2)), np.ones((rows, 2)), batch_size=4, verbose=0)
+
+
 def assert_global_result_is_right(rank, updater):
     """`updater(metric)` gives a function that adds a batch to this process's metric."""
     metrics, accuracy = every_metric(), ksm.StreamingAccuracy()

@@ -68,6 +68,7 @@ def two_devices():
 
     keras.distribution.set_distribution(keras.distribution.DataParallel())
     common.assert_right_through_keras()
+    common.assert_keras_cannot_evaluate(rows=7)
 
 
 def two_processes(rank):

@@ -57,5 +57,6 @@ def two_devices():
 with STRATEGY.scope():
     if len(sys.argv) > 1:
         common.assert_global_result_is_right(int(sys.argv[1]), updater)
+        common.assert_keras_cannot_evaluate(rows=8)
     else:
         two_devices()
