@@ -157,8 +157,7 @@ class Batch:
         if ops.dtype(values) == "bool":
             return grades
         self.graded = True
-        # A sum, because XLA's maximum drops NaN.
-        self._flag("bad_label", ~(abs(ops.sum(grades, axis=1)) < math.inf))
+        self._flag("bad_label", shapes.has_bad_grade(grades))
         if self._reading.negative_grades is None:
             self._flag("negative_grade", ops.min(grades, axis=1) < 0)
             return grades

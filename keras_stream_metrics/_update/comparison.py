@@ -138,7 +138,7 @@ def top_matches(
         grades = ops.cast(rows.flatten(labels), "float32")
         largest = ops.max(grades, axis=1)
         equal = ops.take(grades, top.ids)[:, 0] == largest
-        bad_label = ~(abs(ops.sum(grades, axis=1)) < math.inf)
+        bad_label = shapes.has_bad_grade(grades)
         kept = largest > 0
         if ignored is not None and 0 <= ignored < scores.classes:
             kept = kept & (grades[:, ignored] < largest)
