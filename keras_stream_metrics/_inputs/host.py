@@ -12,9 +12,7 @@ from .._options import refuse
 
 def to_array(argument: str, x: Any) -> np.ndarray | None:
     """`x` as an array, or `None` if its rows are uneven."""
-    if np.ma.is_masked(x):
-        remedy = "Pad ids with `.filled(-1)`, and give masked rows a weight of 0."
-        refuse(argument, "a plain array", "a masked array", remedy)
+    refuse_masked(argument, x)
     try:
         array = containers.foreign_to_numpy(x)
     except ValueError:  # NumPy's answer to rows of different lengths.
@@ -27,6 +25,12 @@ def to_array(argument: str, x: Any) -> np.ndarray | None:
     if array.dtype == object:
         refuse(argument, "numbers that fit in 64 bits", f"{type(x).__name__} of objects")
     return array
+
+
+def refuse_masked(argument: str, x: Any) -> None:
+    if np.ma.is_masked(x):
+        remedy = "Pad ids with `.filled(-1)`, and give masked rows a weight of 0."
+        refuse(argument, "a plain array", "a masked array", remedy)
 
 
 def _is_text(x: object) -> bool:

@@ -109,6 +109,7 @@ def _no_ids(lengths: np.ndarray) -> tuple[np.ndarray, None, np.ndarray]:
 
 def _flatten(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(rows, np.ndarray) and rows.dtype != object and rows.ndim in (1, 2):
+        host.refuse_masked(argument, rows)
         return rows.ravel(), np.full(len(rows), rows.shape[1] if rows.ndim == 2 else 1)
     if (filled := containers.fill(rows)) is not None:
         values, present = map(containers.foreign_to_numpy, filled[:2])
