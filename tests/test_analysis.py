@@ -114,6 +114,11 @@ def test_a_95_percent_interval_covers_93_to_97(kind, rate, weighted):
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
+def test_one_dominant_row_leaves_dcg_unbounded():
+    sums = sums_of(np.array([0.0, 1.0]), np.ones(2), np.array([1, 1e-6]))
+    assert ratio_interval(sums, 0.95, bounded=False) == (0, math.inf)
+
+
 def test_the_metrics_keep_the_sums_that_were_simulated():
     batch = as_batch(random_rows(0, 40, 9, labels=4)[1:])
     pooled = ksm.RecallAtK(2, average="micro", uncertainty=True)

@@ -31,8 +31,8 @@ def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tupl
         # Its variance is only as sure as the rows that score are many: Student's correction.
         scoring = float(sums["numerator"]) ** 2 / float(sums["numerator_squared"])
         z *= 1 + (z**2 + 1) / (4 * scoring)
-        factor = math.exp(z * math.sqrt(variance / value**2 if varies else 1 / rows))
-        return value / factor, value * factor
+        shrink = math.exp(-z * math.sqrt(variance / value**2 if varies else 1 / rows))
+        return value * shrink, value / shrink if shrink else math.inf
 
     value = min(value, 1.0)
     flip_variance = value * (1 - value)
