@@ -50,7 +50,6 @@ def test_pack_labels_takes_grades_and_exclusions_from_matrices():
         (lambda: ksm.pad_labels(np.float32([2**24 + 1])), "holds exactly"),
         (lambda: ksm.pad_labels([["cat"]]), "integer ids"),
         (lambda: ksm.pad_labels(np.eye(2, dtype=bool)), "integer ids"),
-        (lambda: ksm.pad_labels(np.ma.masked_equal([[1, 2]], 2)), "a masked array"),
         (lambda: ksm.pad_labels(-MATRIX), "positive entries"),
         (lambda: ksm.pack_labels([[1, 2]], [[1]]), "one grade for each"),
         (lambda: ksm.pack_labels([[1]], [[np.nan]]), "finite"),

@@ -103,7 +103,6 @@ def test_an_option_cannot_change_behind_the_sums():
                 ({"y_true": np.eye(2, 3, dtype=bool)}, "as wide as the scores"),
                 ({"y_true": {"ids": [0, 1]}}, "pack_labels"),
                 ({"y_true": (np.zeros(2), np.ones(2))}, "a tuple of tensors"),
-                ({"y_true": np.ma.masked_equal([0, 1], 1)}, "filled"),
                 ({"y_pred": SCORES.astype("complex64")}, "real numbers"),
                 ({"y_true": None}, "`y_true` must be one tensor"),
                 ({"y_true": ["cat", "dog"]}, "map it to ids"),
@@ -214,3 +213,38 @@ def test_the_remedy_that_a_message_names_works(metric, labels, scores, value):
 def test_an_empty_slot_says_that_a_short_list_is_complete():
     batch = {"y_true": [2], "y_pred": [[1, 2, -1]], "exclude": [[1]]}
     assert evaluate(ksm.MeanReciprocalRankAtK(3, **IDS), batch) == 1
+
+
+MASKED = np.ma.masked_equal([[0, 1], [2, 3]], 1)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        MASKED,
+        list(MASKED),
+        [list(row) for row in MASKED],
+        [MASKED[0], [2]],
+        np.array([MASKED[0], MASKED[1, :1]], object),
+    ],
+)
+def test_a_mask_is_never_dropped(rows):
+    assert_refused(ksm.RecallAtK(1), "`y_true`.*a masked array", rows, SCORES)
+    assert_refused(ksm.RecallAtK(1), "`exclude`.*a masked array", [0, 1], SCORES, exclude=rows)
+    assert_refused(ksm.StreamingAccuracy(), "a masked array", MASKED.data, rows)
+    with pytest.raises(ValueError, match="a masked array"):
+        ksm.pad_labels(rows)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ksm.StreamingAccuracy()(np.ma.masked_equal(["a", "b"], "b"), ["a", "b"]),
+        lambda: ksm.PropensityPrecisionAtK(1, MASKED[0]),
+        lambda: ksm.inverse_propensity(MASKED[0], num_rows=5),
+        lambda: ksm.v1.precision_at_k(list(MASKED), SCORES, 1)[1](),
+    ],
+)
+def test_masked_text_and_tables_are_refused_too(call):
+    with pytest.raises(ValueError, match="a masked array"):
+        call()

@@ -28,9 +28,24 @@ def to_array(argument: str, x: Any) -> np.ndarray | None:
 
 
 def refuse_masked(argument: str, x: Any) -> None:
-    if np.ma.is_masked(x):
+    if _holds_masked([x]):
         remedy = "Pad ids with `.filled(-1)`, and give masked rows a weight of 0."
         refuse(argument, "a plain array", "a masked array", remedy)
+
+
+def _holds_masked(items: list[Any]) -> bool:
+    """Looks through nested lists level by level, as NumPy drops a mask at any depth."""
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, items))):
+        return False
+    deeper: list[Any] = []
+    for item in items:
+        if isinstance(item, list | tuple):
+            deeper += item
+        elif np.ma.is_masked(item):
+            return True
+        elif isinstance(item, np.ndarray) and item.dtype == object:
+            deeper += item.ravel().tolist()
+    return _holds_masked(deeper)
 
 
 def _is_text(x: object) -> bool:
@@ -59,7 +74,7 @@ def fits(integers: np.ndarray, dtype: str) -> bool:
 
 def flatten_rows(argument: str, rows: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     """The entries of uneven rows end to end, and the length of each row."""
-    rows = [row if isinstance(row, list | tuple) else _as_list(row) for row in rows]
+    rows = [row if isinstance(row, list | tuple) else _as_list(argument, row) for row in rows]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     entries = to_array(argument, list(itertools.chain.from_iterable(rows)))
     if entries is None:
@@ -67,9 +82,10 @@ def flatten_rows(argument: str, rows: Iterable[Any]) -> tuple[np.ndarray, np.nda
     return (entries if entries.size else entries.astype(np.int32)), lengths
 
 
-def _as_list(row: Any) -> Any:
+def _as_list(argument: str, row: Any) -> Any:
     if isinstance(row, set | frozenset | range):
         return list(row)
+    refuse_masked(argument, row)
     return np.atleast_1d(containers.foreign_to_numpy(row)).tolist()
 
 

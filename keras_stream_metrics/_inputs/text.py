@@ -6,6 +6,7 @@ import numpy as np
 
 from .._backend import containers, ops
 from .._options import refuse
+from .host import refuse_masked
 
 IGNORED = -1
 
@@ -27,6 +28,8 @@ def to_codes(y_true: Any, y_pred: Any, ignored: Any) -> tuple[Any, Any]:
     if not (is_text(y_true) and is_text(y_pred)):
         received = "strings on one side only"
         refuse("y_pred", "strings if and only if `y_true` is", received, "Map one to the other.")
+    refuse_masked("y_true", y_true)
+    refuse_masked("y_pred", y_pred)
     first = [] if ignored is None else [ignored]
     if ops.is_tensor(y_true) or ops.is_tensor(y_pred):
         *marker, true_codes, pred_codes = containers.string_tensor_codes(*first, y_true, y_pred)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend import Tensor, containers, ops
 from .._inputs.batch import Batch
+from .._inputs.host import refuse_masked
 from .._inputs.ids import as_columns
 from .._options import integer, real, refuse
 from .._ranking.order import Discount, flat, logarithmic
@@ -62,6 +63,7 @@ class PropensityMetric(RankingMetric):
 
     def _check_options(self) -> None:
         super()._check_options()
+        refuse_masked("inverse_propensity", self.inverse_propensity)
         table = containers.foreign_to_numpy(self.inverse_propensity)
         if table.ndim != 1 or not table.size or table.dtype.kind not in "iuf":
             received = f"{table.dtype} of shape {table.shape}"
@@ -161,6 +163,7 @@ def inverse_propensity(
         >>> ksm.inverse_propensity([1, 500], num_rows=1000).round(3)
         array([6.908, 1.32 ])
     """
+    refuse_masked("label_counts", label_counts)
     counts = np.asarray(containers.foreign_to_numpy(label_counts), np.float64)
     counts = counts[0] if counts.shape[:-1] == (1,) else counts  # A SciPy matrix's `sum(0)`.
     num_rows = integer("num_rows", num_rows, minimum=3)
