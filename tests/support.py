@@ -1,9 +1,11 @@
 """Batches in every form, a catalogue of metrics, and each backend's ways to compile."""
 
+import contextlib
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -20,7 +22,7 @@ ROOT = Path(__file__).parent.parent
 COMPILERS = {
     "jax": ["jit"],
     "tensorflow": ["graph", "xla", "unknown batch"],
-    "torch": ["torch.compile"],
+    "torch": ["torch.compile", "torch.compile, as on a GPU"],
 }.get(BACKEND, [])
 
 
@@ -148,6 +150,17 @@ def as_batch(rows, form="ids", width=None):
     return batch | {"y_true": dense}
 
 
+def as_on_a_gpu():
+    """Within this, torch runs its own operations on CPU tensors too."""
+    from keras_stream_metrics._backend import torch_cpu
+
+    return mock.patch.object(torch_cpu, "_on_host", _never)
+
+
+def _never(tensors):
+    return False
+
+
 def compiled_update(metric, compiler, torch_backend="aot_eager"):
     """`metric.update_state`, through one compiled function."""
     if compiler == "jit":
@@ -161,12 +174,17 @@ def compiled_update(metric, compiler, torch_backend="aot_eager"):
                 variable.assign(value)
 
         return update
-    if compiler == "torch.compile":
+    if compiler.startswith("torch.compile"):
         import torch
 
         torch.compiler.reset()
         step = torch.compile(metric.update_state, fullgraph=True, backend=torch_backend)
-        return lambda **batch: step(**{name: torch.as_tensor(x) for name, x in batch.items()})
+
+        def update(**batch):
+            with as_on_a_gpu() if "GPU" in compiler else contextlib.nullcontext():
+                step(**{name: torch.as_tensor(x) for name, x in batch.items()})
+
+        return update
     import tensorflow as tf
 
     step = tf.function(metric.update_state, jit_compile=compiler == "xla")

@@ -9,7 +9,7 @@ import scipy.sparse
 
 import keras_stream_metrics as ksm
 
-from .support import BACKEND, close, evaluate, only_on, shared_path, values
+from .support import BACKEND, as_on_a_gpu, close, evaluate, only_on, shared_path, values
 
 RNG = np.random.default_rng(0)
 SCORES = RNG.integers(-99, 99, (21, 7)).astype("float32")  # Exact in every float dtype.
@@ -205,7 +205,8 @@ def test_which_labels_survive_fit(form):
 
 @only_on("torch")
 @pytest.mark.oldest_keras
-def test_one_graph_under_torch_compile_for_changing_batch_sizes():
+@pytest.mark.parametrize("device", [contextlib.nullcontext, as_on_a_gpu])
+def test_one_graph_under_torch_compile_for_changing_batch_sizes(device):
     import torch
 
     metrics, graphs = collection(), []
@@ -217,12 +218,12 @@ def test_one_graph_under_torch_compile_for_changing_batch_sizes():
     torch.compiler.reset()
     step = torch.compile(metrics.__call__, fullgraph=True, backend=counting_backend)
     for rows in (slice(0, 8), slice(8, 13), slice(13, 17), slice(17, 21)):
-        step(torch.tensor(LABELS[rows]), torch.tensor(SCORES[rows]))
+        with device():
+            step(torch.tensor(LABELS[rows]), torch.tensor(SCORES[rows]))
     assert len(graphs) == 2  # One for the first size, and one for any other.
     assert values(metrics) == close(evaluate(collection(), y_true=LABELS, y_pred=SCORES))
 
 
-@only_on("jax", "tensorflow")
 def test_direct_calls_do_not_retrace_a_shape(monkeypatch):
     from keras_stream_metrics._update import plan
 
@@ -231,7 +232,7 @@ def test_direct_calls_do_not_retrace_a_shape(monkeypatch):
     for metric in (ksm.F1AtK(6), ksm.F1AtK(6)):
         for _ in range(4):
             metric.update_state(LABELS, SCORES)
-    assert len(traces) == {"jax": 1, "tensorflow": 2}[BACKEND]  # TensorFlow first runs op by op.
+    assert len(traces) == 1 + (BACKEND == "tensorflow")  # It first runs op by op.
 
 
 def read_bibtex(part):

@@ -80,12 +80,9 @@ def test_each_strategy(form, classes, k, rows):
 
 
 @only_on("torch")
-def test_the_eager_torch_path_that_accelerators_take(monkeypatch):
-    from keras_stream_metrics._backend import default, torch_cpu
-
-    monkeypatch.setattr(torch_cpu.TorchOrHostOps, "run", default.KerasOps.run)
-    rows, metrics = random_rows(0, 6, 9_001, 40, graded=True, excluded=40), everything(9_001, 50)
-    assert evaluate(metrics, as_batch(rows, "packed")) == expected(metrics, rows)
+def test_each_strategy_on_torch_without_numba_which_is_how_accelerators_run():
+    script = "import sys, pytest; sys.modules['numba'] = None; sys.exit(pytest.main(sys.argv[1:]))"
+    run_python("-c", script, f"{__file__}::test_each_strategy")
 
 
 @only_on("torch")

@@ -21,8 +21,13 @@ elif keras.backend.backend() == "tensorflow":
 
     ops = TensorFlowOps()
 elif keras.backend.backend() == "torch":
-    from .torch_cpu import TorchOrHostOps
+    try:
+        from .torch_cpu import TorchOrHostOps
+    except ImportError:  # Without Numba or before torch 2.10, a CPU runs as a GPU does.
+        from .torch import TorchOps
 
-    ops = cast(KerasOps, TorchOrHostOps())
+        ops = TorchOps()
+    else:
+        ops = cast(KerasOps, TorchOrHostOps())
 else:
     ops = KerasOps()

@@ -22,6 +22,7 @@ class KerasOps:
     # producer only up to 32 elements; at 64 it copies the scores (1.7 -> 29 ms).
     block_sizes: tuple[int, ...] = (32, 16, 8, 4)
     narrowest_blocked_row = 256
+    has_row_loops = False
 
     index_dtype = "int32"
     widest_id_dtype = "int32"
@@ -188,13 +189,22 @@ class KerasOps:
         )
         return self.take(keys, columns), columns
 
-    def sift(self, scores: Tensor, maxima: Tensor, size: int, k: int) -> Any:
-        """`top_k` from block maxima, if shapes that depend on the data give a quick way."""
-        return None
-
     def float_top_k(self, floats: Tensor, k: int) -> tuple[Tensor, Tensor]:
         values, columns = keras.ops.top_k(floats, k)
         return values, self.cast(columns, "int32")
+
+    # Loops over each row, for a backend that `has_row_loops`. They read the scores once, in
+    # their own dtype, and leave out the columns in the mask `excluded`, if there is one.
+
+    def best_columns(self, scores: Tensor, excluded: Tensor, k: int) -> Tensor:
+        """The columns of the top k. NaN comes first, and an excluded score counts as -inf."""
+        raise NotImplementedError
+
+    def count_around(
+        self, scores: Tensor, excluded: Tensor, pivots: Tensor, limits: Tensor
+    ) -> Tensor:
+        """`[3, rows, pivots]`: 1 for a NaN, the higher scores, the equal ones before `limits`."""
+        raise NotImplementedError
 
     # Control flow
 
@@ -217,6 +227,10 @@ class KerasOps:
         The first `row_axes` axes of `tensors` are those that vary between batches.
         """
         return function(static, state, tensors)
+
+    def sealed(self, update: Callable[..., Any], static: Hashable) -> Callable[..., Any]:
+        """`update`, for `run` with this `static` alone, in a form that need not be traced."""
+        return update
 
     def fuses(self, width: int) -> bool:
         """Whether `fused` turns many operations on rows this wide into a single pass."""

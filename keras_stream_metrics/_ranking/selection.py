@@ -46,14 +46,28 @@ class Scores:
             item. If `tied`, only higher scores outrank, and the number of equal ones follows.
         """
         pivots = ops.keys(ops.take(self.values, columns))
-        return list(ops.scan(_count_around, self.values, self.excluded, pivots, columns, tied=tied))
+        if not ops.has_row_loops:
+            operands = (self.values, self.excluded, pivots, columns)
+            return list(ops.scan(_count_around, *operands, tied=tied))
+        nans, higher, equal = self._count_in_loops(pivots, None if tied else columns)
+        return [nans[:, :1], *([higher, equal] if tied else [higher + equal])]
 
     def count_equal(self, pivot: Tensor) -> Tensor:
+        if ops.has_row_loops:
+            return self._count_in_loops(pivot, None)[2][:, 0]
         return ops.scan(_count_equal, self.values, self.excluded, pivot)[0]
+
+    def _count_in_loops(self, pivots: Tensor, limits: Tensor) -> list[Tensor]:
+        if limits is None:
+            limits = ops.full(ops.sizes(pivots), self.classes, ops.index_dtype)
+        return list(ops.unstack(ops.count_around(self.values, self.excluded, pivots, limits)))
 
 
 def top_k(scores: Tensor, k: int, excluded: Tensor = None) -> Top:
-    if strategy.block_size(ops.shape(scores)[1], k) is None:
+    if ops.has_row_loops:
+        ids = ops.best_columns(scores, excluded, k)
+        keys = _keys(ops.take(scores, ids), None if excluded is None else ops.take(excluded, ids))
+    elif strategy.block_size(ops.shape(scores)[1], k) is None:
         keys, ids = _select(scores, excluded, k)
     else:
         keys, ids = ops.fused(_select, scores, excluded, k=k)
@@ -77,10 +91,7 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
     size = strategy.block_size(width, k)
     if size is None:
         return ops.top_k(_keys(scores, excluded), k)
-    in_place = excluded is None and ops.dtype(scores) in ("float32", "int32")
-    (maxima,) = (ops.fused if in_place else ops.scan)(_block_maxima, scores, excluded, size=size)
-    if excluded is None and (sifted := ops.sift(scores, maxima, size, k)):
-        return sifted[0], sifted[1]
+    maxima = _block_maxima(scores, excluded, size)
     best_maxima, blocks = _select(maxima, None, k)
     blocks = ops.sort(blocks, axis=1)  # In column order, so that position still breaks ties.
     leftover = width - width % size
@@ -101,11 +112,11 @@ def _keys(scores: Tensor, excluded: Tensor) -> Tensor:
     return ops.keys(scores) if excluded is None else ops.demote(ops.keys(scores), excluded)
 
 
-def _block_maxima(scores: Tensor, excluded: Tensor, size: int) -> list[Tensor]:
+def _block_maxima(scores: Tensor, excluded: Tensor, size: int) -> Tensor:
     blocks = ops.shape(scores)[1] // size
     whole = slice(0, blocks * size)
     keys = _keys(scores[:, whole], None if excluded is None else excluded[:, whole])
-    return [ops.max(ops.reshape(keys, (-1, blocks, size)), axis=2)]
+    return ops.max(ops.reshape(keys, (-1, blocks, size)), axis=2)
 
 
 def _refill_lowest(scores: Tensor, excluded: Tensor, ids: Tensor, lowest: Tensor) -> Tensor:

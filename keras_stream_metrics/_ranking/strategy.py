@@ -34,8 +34,11 @@ def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
     Fused, at 50,257 classes, each label past the first adds 1 ms, and twice that with
     averaged ties. Selection adds 0.15 ms for each step of depth, whatever the width.
     Op by op, a label costs as much as selecting to a depth of about 100, and a first one
-    is cheaper than any selection while the rows fit in cache.
+    is cheaper than any selection while the rows fit in cache. In loops, a label adds up
+    to 0.5 ms and a step of depth 0.04 ms.
     """
+    if ops.has_row_loops:
+        return min(FEW, 1 + depth // 16)
     if not ops.fuses(classes):
         return min(FEW, depth // 100 + (classes < 2048))
     return min(FEW, 1 + (7_000 if ties == "index" else 3_500) * depth // classes)

@@ -39,6 +39,7 @@ class Plan:
         self._variables += [members[i]._sums_by_class for i in self.with_classes]
         self._key = tuple((m._likeness(), m.dtype) for m in members)
         self._hash = hash(self._key)
+        self._plain_update = ops.sealed(_update, (self, Containers()))
 
     def __hash__(self) -> int:
         return self._hash
@@ -65,6 +66,8 @@ class Plan:
             y_true, y_pred, sample_weight, exclude, not self.accuracies
         )
         row_axes = max(len(tensors["y_pred"].shape) - 1, 1)
+        if function is _update and containers == Containers():
+            function = self._plain_update
         return ops.run(function, (self, containers), state, tensors, row_axes)
 
 

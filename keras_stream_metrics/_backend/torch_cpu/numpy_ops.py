@@ -1,26 +1,21 @@
-"""Eager PyTorch on a CPU, where an update runs in NumPy on views of the tensors.
-
-An update is mostly small operations and comparisons. NumPy starts the first in a third
-of torch's time and runs the second five times as fast; torch keeps the wide reductions.
-"""
+"""Every primitive on NumPy arrays. torch keeps the wide reductions, for its threads."""
 
 import functools
 import math
-import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import torch
 
-from . import sieve
-from .default import Tensor
-from .torch import TorchOps
+from ..default import Tensor
+from ..torch import TorchOps
+from . import active, kernels, threads
 
 # Elements that `scan` works on at a time. Temporaries this small are reused by the
 # allocator and stay in cache; a fresh 50 MB one costs ten reads of it.
-_CHUNK = 2**20
+_CHUNK = 2**19
 
 
 def _is_wide(x: np.ndarray) -> bool:
@@ -28,10 +23,11 @@ def _is_wide(x: np.ndarray) -> bool:
     return x.size >= 2**14 and x.flags.writeable
 
 
-def _to_array(x: torch.Tensor) -> np.ndarray:
+def to_array(x: torch.Tensor) -> np.ndarray:
     if x.dtype == torch.bfloat16:  # NumPy knows the name through Keras's ml_dtypes.
         return np.asarray(x.view(torch.int16).numpy().view("bfloat16"))
-    return np.asarray(x.numpy())
+    # It has no 8-bit floats, which float32 holds exactly.
+    return np.asarray((x.float() if x.itemsize == 1 and x.is_floating_point() else x).numpy())
 
 
 def _to_tensor(x: np.ndarray) -> torch.Tensor:
@@ -50,7 +46,7 @@ def _reduction(small: np.ufunc, wide: Callable[..., torch.Tensor]) -> Any:
 
 
 class HostOps(TorchOps):
-    narrowest_blocked_row = 6_000  # `top_k` itself takes two passes, which win in cache.
+    has_row_loops = True
 
     all = _reduction(np.logical_and, torch.all)
     any = _reduction(np.logical_or, torch.any)
@@ -100,10 +96,6 @@ class HostOps(TorchOps):
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return x[np.arange(len(x))[:, None], columns]
 
-    def take_blocks(self, x: Tensor, blocks: Tensor, size: int) -> Tensor:
-        whole = x[:, : x.shape[1] // size * size].reshape(len(x), x.shape[1] // size, size)
-        return self.take(whole, blocks).reshape(len(x), blocks.shape[1] * size)
-
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         mask = np.zeros((len(columns), width + 1), bool)
         mask[np.arange(len(columns))[:, None], columns] = True
@@ -120,7 +112,7 @@ class HostOps(TorchOps):
         return np.logical_or.reduce(ids[:, None] == queries).T
 
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
-        return _TORCH.search(_to_tensor(ascending), _to_tensor(queries)).numpy()
+        return active.TORCH.search(_to_tensor(ascending), _to_tensor(queries)).numpy()
 
     def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
         if len(axes) == masks[0].ndim:
@@ -135,70 +127,44 @@ class HostOps(TorchOps):
     def demote(self, keys: Tensor, mask: Tensor) -> Tensor:
         return np.minimum(keys, -math.inf, out=keys.copy(), where=mask)
 
-    def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        def select(part: np.ndarray) -> sieve.Top:
-            if part.shape[1] < 8 * k or part.size < 2**12:
-                columns = sieve.by_sorting(part, k)
-                return self.take(part, columns), columns
-            if top := sieve.among_keys(part, k):
-                return top
-            values, places = _TORCH.top_k(_to_tensor(part), k)
-            return values.numpy(), places.numpy()
+    def best_columns(self, scores: Tensor, excluded: Tensor, k: int) -> Tensor:
+        if k <= 256 or scores.shape[1] >= 16 * k:
+            return kernels.best_columns(scores, excluded, k)
+        return self.scan(self._sorted_columns, scores, excluded, k=k)[0]
 
-        values, columns = self.scan(select, keys)
-        return values, columns
+    def _sorted_columns(self, scores: Tensor, excluded: Tensor, k: int) -> list[Tensor]:
+        """By a sort, which beats a heap that holds much of the row. NaN comes first."""
+        keys, width = self.keys(scores), scores.shape[1]
+        keys = keys if excluded is None else self.demote(keys, excluded)
+        if keys.dtype == np.float64:
+            return [width - 1 - np.argsort(keys[:, ::-1], kind="stable")[:, : -k - 1 : -1]]
+        # NumPy's vectorised sort is not stable, so the column rides in the low word.
+        magnitude = np.abs(keys).view(np.int32)
+        unique = np.where(keys < 0, magnitude, -magnitude) * np.int64(2**32) + np.arange(width)
+        unique.sort()
+        return [unique[:, :k] & 0xFFFF_FFFF]
 
-    def sift(self, scores: Tensor, maxima: Tensor, size: int, k: int) -> sieve.Top | None:
-        return sieve.among_blocks(_to_tensor(scores), maxima, size, k) if len(scores) else None
+    count_around: Any = staticmethod(kernels.count_around)
+
+    def is_one_chunk(self, wide: Tensor) -> bool:
+        return bool(wide.size <= _CHUNK)
 
     def scan(self, kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
         wide = tensors[0]
-        if wide.size <= _CHUNK:
+        if self.is_one_chunk(wide):
             return kernel(*tensors, **static)
         step = _CHUNK // wide[0].size or 1
+        pieces = [None] * math.ceil(len(wide) / step)
 
-        def rows_from(start: int, x: Tensor) -> Tensor:
-            return x if x is None or len(x) == 1 else x[start : start + step]
+        def work_through(chunks: slice) -> None:
+            with active.using(self):
+                for chunk in range(chunks.start, chunks.stop):
+                    rows = slice(chunk * step, chunk * step + step)
+                    parts = (x if x is None or len(x) == 1 else x[rows] for x in tensors)
+                    pieces[chunk] = kernel(*parts, **static)
 
-        pieces = [
-            kernel(*(rows_from(start, x) for x in tensors), **static)
-            for start in range(0, len(wide), step)
-        ]
+        threads.share(work_through, len(pieces), 1)
         return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *pieces)
 
 
-class _Active(threading.local):
-    ops: TorchOps = TorchOps()
-
-
-_HOST, _ACTIVE, _TORCH = HostOps(), _Active(), _Active.ops
-
-
-class TorchOrHostOps:
-    """`TorchOps`, except inside a `run` on plain CPU tensors, where it is `HostOps`."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(_TORCH if torch.compiler.is_dynamo_compiling() else _ACTIVE.ops, name)
-
-    def run(
-        self,
-        function: Callable[..., Any],
-        static: Hashable,
-        state: list[Tensor],
-        tensors: dict[str, Tensor],
-        row_axes: int = 0,
-    ) -> Any:
-        if torch.compiler.is_compiling() or not all(
-            x.is_cpu and type(x) in (torch.Tensor, torch.nn.Parameter)
-            for x in (*state, *tensors.values())
-        ):
-            return function(static, state, tensors)
-        arrays = {name: _to_array(x) for name, x in tensors.items()}
-        _ACTIVE.ops = _HOST
-        try:
-            with np.errstate(all="ignore"):
-                np.setbufsize(256)  # For this block. A larger buffer copies broadcast rows.
-                outputs = function(static, [x.numpy() for x in state], arrays)
-        finally:
-            _ACTIVE.ops = _TORCH
-        return [torch.from_numpy(np.asarray(x)) for x in outputs]
+HOST = HostOps()
