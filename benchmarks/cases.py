@@ -54,6 +54,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield _size("drawn afresh", rows, classes, k=int(rng.integers(1, 21)))
     for k in (1, 20, 100, 1_000):
         yield Case("depth and labels", f"k = {k:,}", k=k)
+    yield Case("depth and labels", "k = 100, 100 labels", k=100, labels=100)
     for labels in (1, 100, 1_000):
         yield Case(
             "depth and labels", f"recall, {labels:,} labels", labels=labels, metrics=("recall@k",)

@@ -21,17 +21,21 @@ def place(x: Any, interface: str, dtype: str | None = None) -> Any:
     return x if interface == "numpy" or x is None else keras.ops.convert_to_tensor(x, dtype)
 
 
-def _wait(outputs: Any) -> Any:
-    """Copying one small output to the host waits for any device."""
-    keras.ops.convert_to_numpy(keras.tree.flatten(outputs)[0])
-    return outputs
+def wait(outputs: list[Any]) -> None:
+    """Returns once the calls that gave `outputs` have finished, on any device."""
+    if BACKEND == "jax":
+        import jax
+
+        jax.block_until_ready(outputs)
+    else:  # These run their calls in order.
+        keras.ops.convert_to_numpy(keras.tree.flatten(outputs[-1])[0])
 
 
 def of_function(function: Callable[..., Any], interface: str, *arguments: Any) -> Call:
     if interface == "numpy":
-        return lambda: _wait(function(*map(keras.ops.convert_to_tensor, arguments)))
+        return lambda: function(*map(keras.ops.convert_to_tensor, arguments))
     step = _compiled(function, interface, arguments)
-    return lambda: _wait(step(*arguments))
+    return lambda: step(*arguments)
 
 
 def of_metric(metric: Any, interface: str, **arguments: Any) -> Call:
@@ -41,13 +45,14 @@ def of_metric(metric: Any, interface: str, **arguments: Any) -> Call:
 
     def update(*values: Any) -> Any:
         metric.update_state(**dict(zip(names, values, strict=True)))
-        return metric.variables[0].value[...]
+        return state[0]
 
     def stateless(variables: Any, *values: Any) -> Any:
         return metric.stateless_update_state(variables, **dict(zip(names, values, strict=True)))
 
     if interface == "numpy":
-        return lambda: _wait(update(*given))
+        variable = metric.variables[0]  # On JAX, an update replaces its value.
+        return lambda: (update(*given), variable.value)[1]
     if BACKEND == "jax":
         return of_function(stateless, interface, state, *given)
     return of_function(update, interface, *given)
@@ -78,4 +83,9 @@ def of_model(metric: Any, interface: str, labels: np.ndarray, classes: int) -> C
     model.compile("sgd", loss, metrics=[] if metric is None else [metric])
     y = np.tile(labels[:, 0], 4)
     x = np.random.default_rng(0).standard_normal((len(y), 64), np.float32)
-    return lambda: getattr(model, interface)(x, y, batch_size=len(labels), verbose=0)
+
+    def call() -> Any:
+        getattr(model, interface)(x, y, batch_size=len(labels), verbose=0)
+        return model.layers[0].bias.value
+
+    return call

@@ -1,6 +1,7 @@
 """Measures one case on the active backend."""
 
 import ctypes
+import math
 import re
 import statistics
 import sys
@@ -13,7 +14,10 @@ import numpy as np
 
 from . import data, rivals
 from .cases import Case
-from .interfaces import Call
+from .interfaces import Call, wait
+
+# Waking a thread to hand back a result takes longer than a small update.
+_BURST_SECONDS = 0.005
 
 
 def measure(case: Case, rng: np.random.Generator, seconds: float) -> dict[str, Any]:
@@ -37,23 +41,25 @@ def measure(case: Case, rng: np.random.Generator, seconds: float) -> dict[str, A
     }
 
 
-def _time(call: Call) -> float:
+def _time(call: Call, times: int = 1) -> float:
+    """Seconds for each of several calls in a row, waiting only at the end, as a loop does."""
     start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+    wait([call() for _ in range(times)])
+    return (time.perf_counter() - start) / times
 
 
 def _interleaved(calls: dict[str, Call], seconds: float) -> dict[str, float]:
     """Median times from five rounds in turn, so that drift in the machine hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for call in [*calls.values()] * 2:
-        call()
+    for call in calls.values():
+        _time(call)
+    bursts = {name: math.ceil(_BURST_SECONDS / _time(call)) for name, call in calls.items()}
     for _ in range(5):
         for name, call in calls.items():
             stop = time.perf_counter() + seconds / 5
-            samples[name].append(_time(call))
+            samples[name].append(_time(call, bursts[name]))
             while time.perf_counter() < stop:
-                samples[name].append(_time(call))
+                samples[name].append(_time(call, bursts[name]))
     return {name: 1000 * statistics.median(times) for name, times in samples.items()}
 
 
@@ -69,5 +75,5 @@ def _peak_megabytes(call: Call) -> float | None:
     ctypes.CDLL(None).malloc_trim(0)  # Or memory freed earlier would be reused unseen.
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
-    call()
+    _time(call)
     return max(0.0, status("VmHWM") - before)
