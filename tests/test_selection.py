@@ -8,7 +8,7 @@ import keras_stream_metrics as ksm
 from keras_stream_metrics._backend import ops
 from keras_stream_metrics._ranking import selection, strategy
 
-from .support import COMPILERS, close, compiled_update, evaluate, only_on, values
+from .support import BACKEND, COMPILERS, close, compiled_update, evaluate, only_on, values
 
 WIDTH, K = 50_257, 10
 
@@ -59,12 +59,13 @@ def top_ids(scores, k, **more):
         (WIDTH, K, "bfloat16"),
         (WIDTH, 1, "float32"),
         (WIDTH, 100, "float32"),
+        (9_001, 700, "float32"),
         (2**14, K, "float32"),
         (1_100_003, 3, "float32"),
     ],
 )
 def test_the_top_k_equals_a_stable_sort(width, k, dtype):
-    assert strategy.block_size(width, k)
+    assert BACKEND == "torch" or strategy.block_size(width, k)
     rows = hard_rows(width)
     scores = keras.ops.cast(np.stack(list(rows.values())).astype("float32"), dtype)
     rounded = keras.ops.convert_to_numpy(scores).astype("float64")
@@ -74,13 +75,13 @@ def test_the_top_k_equals_a_stable_sort(width, k, dtype):
     )
 
 
-@pytest.mark.parametrize("width", [1_000, WIDTH])
+@pytest.mark.parametrize(("width", "k"), [(1_000, K), (WIDTH, K), (4_001, 60)])
 @pytest.mark.oldest_keras
-def test_float64_scores_are_not_rounded_into_ties(width):
+def test_float64_scores_are_not_rounded_into_ties(width, k):
     scores = 1 + 1e-13 * np.random.default_rng(0).permutation(width)[None]
     scores = np.concatenate([scores, np.stack(list(hard_rows(width).values()))])
-    wanted = np.argsort(-scores, kind="stable")[:, :K]
-    np.testing.assert_array_equal(top_ids(ops.from_host(scores), K), wanted)
+    wanted = np.argsort(-scores, kind="stable")[:, :k]
+    np.testing.assert_array_equal(top_ids(ops.from_host(scores), k), wanted)
     assert evaluate(ksm.HitRateAtK(1), y_true=wanted[:, 0], y_pred=scores) == 1
 
 

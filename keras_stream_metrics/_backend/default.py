@@ -20,7 +20,7 @@ class KerasOps:
 
     # Costs that `_ranking/strategy.py` weighs. XLA fuses a reduction into its
     # producer only up to 32 elements; at 64 it copies the scores (1.7 -> 29 ms).
-    block_sizes: tuple[int, ...] = (32, 16, 8, 4)
+    block_sizes: tuple[int, ...] = (32, 8, 4)
     narrowest_blocked_row = 256
     has_row_loops = False
 
@@ -93,11 +93,6 @@ class KerasOps:
     def look_up(self, table: Tensor, indices: Tensor) -> Tensor:
         return keras.ops.take(table, indices, axis=0)
 
-    def take_blocks(self, x: Tensor, blocks: Tensor, size: int) -> Tensor:
-        """The columns of the given blocks of each row, side by side."""
-        columns = blocks[:, :, None] * size + self.arange(size)
-        return self.take(x, self.reshape(columns, (-1, blocks.shape[1] * size)))
-
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         """A bool `[rows, width]` that is true at `columns`; -1 marks nothing."""
         rows = self.sizes(columns)[0]
@@ -118,7 +113,7 @@ class KerasOps:
         """How many entries of each sorted row are less than each query."""
         width = self.sizes(ascending)[1]
 
-        def halve(_: Any, bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        def halve(bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
             low, high = bounds
             middle = (low + high) // 2
             less = self.take(ascending, self.minimum(middle, width - 1)) < queries
@@ -127,7 +122,7 @@ class KerasOps:
 
         low = self.full(self.sizes(queries), 0, dtype="int32")
         steps = width.bit_length() if isinstance(width, int) else 31
-        return keras.ops.fori_loop(0, steps, halve, (low, low + width))[0]
+        return self.repeat(steps, halve, (low, low + width))[0]
 
     def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
         """The number of true entries of each mask, all of one shape."""
@@ -211,6 +206,9 @@ class KerasOps:
     def shortcut(self, applies: Tensor, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
         """`general()`, or `fast()` where it `applies` and so gives the same."""
         return keras.ops.cond(applies, fast, general)
+
+    def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
+        return keras.ops.fori_loop(0, times, lambda _, state: step(state), state)
 
     # Execution
 

@@ -102,9 +102,6 @@ class TorchOps(KerasOps):
     def look_up(self, table: Tensor, indices: Tensor) -> Tensor:
         return table[indices]
 
-    def take_blocks(self, x: Tensor, blocks: Tensor, size: int) -> Tensor:
-        return x.unfold(1, size, size)[self.arange(x.shape[0])[:, None], blocks].flatten(1)
-
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         blank = self.full((columns.shape[0], width + 1), False, "bool")
         return blank.scatter_(1, columns + 1, True)[:, 1:]

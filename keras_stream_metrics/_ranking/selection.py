@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from .._backend import Tensor, ops
-from . import strategy
+from .._inputs.ids import pad_columns
+from . import bisection, strategy
 
 
 class Top(NamedTuple):
@@ -66,7 +67,7 @@ class Scores:
 def top_k(scores: Tensor, k: int, excluded: Tensor = None) -> Top:
     if ops.has_row_loops:
         ids = ops.best_columns(scores, excluded, k)
-        keys = _keys(ops.take(scores, ids), None if excluded is None else ops.take(excluded, ids))
+        keys = _keys_at(scores, excluded, ids)
     elif strategy.block_size(ops.shape(scores)[1], k) is None:
         keys, ids = _select(scores, excluded, k)
     else:
@@ -91,21 +92,27 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
     size = strategy.block_size(width, k)
     if size is None:
         return ops.top_k(_keys(scores, excluded), k)
-    maxima = _block_maxima(scores, excluded, size)
-    best_maxima, blocks = _select(maxima, None, k)
-    blocks = ops.sort(blocks, axis=1)  # In column order, so that position still breaks ties.
-    leftover = width - width % size
+    bound, blocks = _best_blocks(_block_maxima(scores, excluded, size), k)
+    if width % size:
+        blocks = pad_columns(blocks, 1, width // size)
+    wanted = ops.reshape(blocks[:, :, None] * size + ops.arange(size), (-1, blocks.shape[1] * size))
+    columns = ops.minimum(wanted, width - 1)
+    keys = _keys_at(scores, excluded, columns)
+    # What is below k maxima cannot win either, and flattened it spares the heap.
+    keys, places = ops.top_k(ops.demote(keys, (wanted >= width) | (keys < bound)), k)
+    return keys, ops.minimum(ops.take(blocks, places // size) * size + places % size, width - 1)
 
-    def candidates(x: Tensor) -> Tensor:
-        return ops.concatenate([ops.take_blocks(x, blocks, size), x[:, leftover:]], axis=1)
 
-    keys = _keys(candidates(scores), None if excluded is None else candidates(excluded))
-    if ops.fuses(width):  # What is below k maxima cannot win; flat, it spares the heap.
-        keys = ops.demote(keys, keys < best_maxima[:, -1:])
-    keys, places = ops.top_k(keys, k)
-    slots = places // size
-    starts = ops.where(slots < k, ops.take(blocks, ops.minimum(slots, k - 1)) * size, leftover)
-    return keys, starts + places % size
+def _best_blocks(maxima: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The k-th maximum, and the k blocks in column order, so that position still breaks ties."""
+    if strategy.bisects(ops.dtype(maxima), k):
+        return bisection.best_set(maxima, k)
+    best, blocks = _select(maxima, None, k)
+    return best[:, -1:], ops.sort(blocks, axis=1)
+
+
+def _keys_at(scores: Tensor, excluded: Tensor, columns: Tensor) -> Tensor:
+    return _keys(*(x if x is None else ops.take(x, columns) for x in (scores, excluded)))
 
 
 def _keys(scores: Tensor, excluded: Tensor) -> Tensor:
