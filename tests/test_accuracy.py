@@ -131,3 +131,27 @@ def test_it_equals_the_built_in_on_a_large_weighted_batch():
             ksm.StreamingAccuracy(), y_true=labels, y_pred=predictions, sample_weight=weights
         )
         assert ours == close(float(theirs), 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(70, 8_191), (600_001,)])
+def test_a_weight_for_each_of_many_elements(shape):
+    rng = np.random.default_rng(0)
+    labels, predictions = rng.integers(0, 3, (2, *shape))
+    metric, batch = ksm.StreamingAccuracy(), {"y_true": labels, "y_pred": predictions}
+    for weights, tolerance in [
+        (rng.integers(0, 9, shape), 0),
+        (np.full(shape, 0.1), 3e-7),
+        (np.exp(rng.normal(0, 8, shape)), 3e-7),
+        (rng.random(shape) * 1e-20, 3e-7),
+    ]:
+        exact = weights.astype("float32").astype("float64")
+        evaluate(metric, **batch, sample_weight=weights)
+        wanted = {"total": exact[labels == predictions].sum(), "count": exact.sum()}
+        assert metric.totals() == pytest.approx(wanted, rel=tolerance, abs=0)
+    assert evaluate(metric, y_true=labels, y_pred=labels, sample_weight=weights) == 1
+
+    weights.flat[[0, 77_777, -1]] = -1, np.nan, np.inf
+    assert np.isnan(evaluate(metric, **batch, sample_weight=weights))
+    with pytest.raises(ValueError, match="3 elements with a negative"):
+        metric.check()
+    assert np.isnan(evaluate(metric, **batch, sample_weight=np.full(shape, 1e37)))

@@ -66,6 +66,8 @@ class TensorFlowOps(KerasOps):
         return [tf.reduce_sum(tf.cast(mask, "int32"), axes) for mask in masks]
 
     def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
+        if not _under_xla():
+            return super().sum_together(integers, axis)
         zeros = [tf.constant(0)] * len(integers)
         sums = xla.variadic_reduce(integers, zeros, [axis], _adder(len(integers)))
         shape = integers[0].shape[:axis] + integers[0].shape[axis + 1 :]

@@ -79,19 +79,24 @@ def _terms(
     *sides, weights = operands
     masks = compare(*sides, **options)
     if shared_axes:
-        right, seen, weights, faults = _counted_along(shared_axes, masks, weights)
+        right, seen, weights, counts = _counted_along(shared_axes, masks, weights)
+        flags = {}
     else:
-        right, seen, weights, faults = _weighted_one_by_one(masks, weights)
-    terms = dict(zip(RATIO, (right, seen), strict=True))
+        right, seen, weights, flags = _weighted_one_by_one(masks, weights)
+        counts = {}
+    terms = _shortened({RATIO[1]: seen, RATIO[0]: right, **flags})
     if squares:
-        plain = (right, right, seen)
-        terms |= {
-            name: x if weights is None else x * weights
-            for name, x in zip(SQUARES, plain, strict=True)
-        }
-    return {name: words.partial_sums(x) for name, x in terms.items()} | {
-        name: ops.reshape(ops.cast(count, "float32"), (1,)) for name, count in faults.items()
+        if weights is not None:
+            right, seen = right * weights, seen * weights
+        terms |= _shortened({SQUARES[2]: seen, SQUARES[1]: right})
+        terms[SQUARES[0]] = terms[SQUARES[1]]
+    return terms | {
+        name: ops.reshape(ops.cast(count, "float32"), (1,)) for name, count in counts.items()
     }
+
+
+def _shortened(terms: dict[str, Tensor]) -> dict[str, Tensor]:
+    return dict(zip(terms, words.partial_sums(list(terms.values())), strict=True))
 
 
 def _counted_along(axes: tuple[int, ...], masks: Masks, weights: Tensor) -> tuple[Any, ...]:
@@ -120,12 +125,7 @@ def _weighted_one_by_one(masks: Masks, weights: Tensor) -> tuple[Any, ...]:
     weights = ops.broadcast_to(weights, ops.sizes(equal))
     if "kept" in masks:
         weights = ops.where(masks.pop("kept"), weights, 0.0)
-    faults = {name: mask & (weights != 0) for name, mask in masks.items()}
+    counted = weights != 0 if masks else None
+    faults = {name: mask & counted for name, mask in masks.items()}
     faults["bad_weight"] = shapes.is_bad_weight(weights)
-    counts = ops.count(list(faults.values()), tuple(range(len(equal.shape))))
-    return (
-        ops.cast(equal, "float32") * weights,
-        weights,
-        weights,
-        dict(zip(faults, counts, strict=True)),
-    )
+    return ops.cast(equal, "float32") * weights, weights, weights, faults
