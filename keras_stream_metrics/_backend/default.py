@@ -90,8 +90,8 @@ class KerasOps:
         """`x[row, columns[row]]` for each row."""
         return keras.ops.take_along_axis(x, columns, axis=1)
 
-    def look_up(self, table: Tensor, indices: Tensor) -> Tensor:
-        return keras.ops.take(table, indices, axis=0)
+    def look_up(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return keras.ops.take(table, indices, axis=axis)
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         """A bool `[rows, width]` that is true at `columns`; -1 marks nothing."""
@@ -153,7 +153,8 @@ class KerasOps:
         float_dtype, magnitude_bits, infinity = _KEY_LAYOUT[key_dtype]
         bits = self.bitcast(self.cast(scores, float_dtype), key_dtype)
         magnitude = bits & magnitude_bits
-        return self.where((bits < 0) & (magnitude <= infinity), -magnitude, magnitude)
+        # As integers, the negative numbers come first, up to -inf. NaNs of that sign follow.
+        return self.where(bits <= infinity + ~magnitude_bits, -magnitude, magnitude)
 
     def is_nan(self, keys: Tensor) -> Tensor:
         return keys > _KEY_LAYOUT[self.dtype(keys)][2]

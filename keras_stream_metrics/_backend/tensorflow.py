@@ -16,6 +16,7 @@ from .default import KerasOps, Tensor
 # Below this width XLA, which compiles anew for each batch size, has little to save.
 # At 1,000 classes an update takes 2.9 ms without it.
 _NARROWEST_FUSED_ROW = 256
+_HEX_PLACES = 16 ** np.arange(8, dtype=np.int32)
 
 
 class TensorFlowOps(KerasOps):
@@ -42,6 +43,9 @@ class TensorFlowOps(KerasOps):
 
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return tf.gather(x, columns, batch_dims=1)
+
+    def look_up(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return tf.gather(table, indices, axis=axis)
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         if isinstance(width, int) and self.fuses(width) and not _under_xla():
@@ -150,7 +154,47 @@ def _adder(count: int) -> Any:
 
 def _call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
     specs = tuple(x if x is None else tf.TensorSpec(x.shape, x.dtype) for x in tensors)
-    return _xla_kernel(kernel, tuple(static.items()), specs)(*tensors)
+    compiled = _xla_kernel(kernel, tuple(static.items()), specs)
+    return _in_round_pieces(compiled, tensors) if specs[0].shape[0] is None else compiled(*tensors)
+
+
+def _in_round_pieces(kernel: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+    """Runs a row-by-row kernel on a piece for each hexadecimal digit of the row count.
+
+    XLA takes 0.2 s for each new size, and sequences of any length would bring hundreds.
+    A flat slice of 16 rows is aligned, so it is not copied.
+    """
+    rows = tf.shape(tensors[0])[0]
+
+    def piece(start: Tensor) -> tuple[Tensor, Any]:
+        left = rows - start
+        rounded = left // _HEX_PLACES * _HEX_PLACES
+        size = tf.reduce_min(tf.where(rounded > 0, rounded, left))
+
+        def part(x: Tensor) -> Tensor:
+            if x is None or x.shape[0] == 1:
+                return x
+            # A size that is unknown may yet be a shared 1.
+            shape = tf.shape(x)
+            first = start * tf.cast(shape[0] > 1, "int32")
+            span = tf.stack([first, tf.minimum(first + size, shape[0])])
+            flat_span = tf.cast(span, "int64") * tf.reduce_prod(tf.cast(shape[1:], "int64"))
+            flat = tf.reshape(x, [-1])[flat_span[0] : flat_span[1]]
+            return tf.ensure_shape(
+                tf.reshape(flat, tf.concat([span[1:] - span[:1], shape[1:]], 0)), x.shape
+            )
+
+        return start + size, kernel(*map(part, tensors))
+
+    def extend(start: Tensor, done: Any) -> tuple[Tensor, Any]:
+        stop, more = piece(start)
+        return stop, tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), done, more)
+
+    stop, first = piece(tf.constant(0))
+    shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), first)
+    return tf.while_loop(
+        lambda start, _: start < rows, extend, (stop, first), (tf.TensorShape(()), shapes)
+    )[1]
 
 
 @functools.lru_cache(maxsize=256)

@@ -99,8 +99,8 @@ class TorchOps(KerasOps):
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return torch.gather(x, 1, columns)
 
-    def look_up(self, table: Tensor, indices: Tensor) -> Tensor:
-        return table[indices]
+    def look_up(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return table[:, indices] if axis else table[indices]
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         blank = self.full((columns.shape[0], width + 1), False, "bool")

@@ -47,10 +47,8 @@ class TiedOrder(Order):
             # In two words, as the difference of two float32 prefix sums would drown.
             ranks = np.arange(1, self.depth + 1, dtype=np.float64)
             prefix = np.concatenate([np.zeros(1), np.cumsum(discount(ranks, np.log2))])
-            high, low = (
-                ops.look_up(word, stop) - ops.look_up(word, start)
-                for word in ops.unstack(ops.constant(from_float64(prefix), "float32"))
-            )
+            table = ops.constant(from_float64(prefix), "float32")
+            high, low = ops.unstack(ops.look_up(table, stop, 1) - ops.look_up(table, start, 1))
             spanned = high + low
         return spanned / ops.cast(self.size, "float32")
 

@@ -78,7 +78,8 @@ class Ledger:
 
     def add_to(self, states: Sequence[Tensor]) -> list[Tensor]:
         """Each member's `[2, slots]` state with the recorded sums added."""
-        lines = ops.constant(self._line_of, ops.index_dtype)
-        sums = ops.unstack(ops.concatenate(self._sums, axis=1))
-        more = ops.stack([ops.look_up(word, lines) for word in sums])
+        lines = ops.constant(self._line_of if states[1:] else self._line_of[0], ops.index_dtype)
+        more = ops.look_up(ops.concatenate(self._sums, axis=1), lines, axis=1)
+        if len(states) == 1:
+            return [words.add(states[0], more)]
         return list(ops.unstack(words.add(ops.stack(states, axis=1), more), axis=1))

@@ -66,9 +66,8 @@ def _compiled(make: Any, dtype: np.dtype, masked: bool) -> tuple[Any, Any]:
     @numba.njit
     def key_of(bits: Any, is_excluded: Any, key_if_excluded: Any) -> Any:
         magnitude = integer(bits & magnitude_bits)
-        key = integer(-magnitude) if bits < 0 else magnitude
-        key = integer(key_if_excluded) if is_excluded else key
-        return magnitude if magnitude > integer(infinity) else key
+        key = integer(-magnitude) if bits <= integer(infinity + ~magnitude_bits) else magnitude
+        return integer(key_if_excluded) if is_excluded & (key <= integer(infinity)) else key
 
     def matrix(kind: Any) -> Any:
         return numba.types.Array(numba.from_dtype(kind), 2, "A", readonly=True)
