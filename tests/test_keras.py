@@ -75,6 +75,36 @@ def precision(policy, floatx):
         keras.config.set_dtype_policy("float32")
 
 
+@only_on("jax", "tensorflow")
+@pytest.mark.parametrize("classes", [100, 3_001])
+def test_half_floats_that_a_compiled_model_computes_rank_as_its_outputs_do(classes):
+    """A compiler may hand some readers the float32 that it has not yet rounded."""
+    x = RNG.standard_normal((256, classes)).astype("float32")
+    with precision("mixed_bfloat16", "float32"):
+        scaled = keras.layers.Rescaling(RNG.random(classes).tolist(), RNG.random(classes).tolist())
+        model = keras.Sequential([keras.Input((classes,)), scaled])
+    metrics = ksm.MetricCollection(["mrr", "hit_rate@1"])
+    listing = ksm.CoverageAtK(1, classes)
+    model.compile(loss=no_loss, metrics=[metrics, listing], jit_compile=True)
+    outputs = model.predict(x, batch_size=256, verbose=0).astype("float32")
+    best = outputs.argmax(axis=1)
+    logs = logs_of(model, x, best, batch_size=256)
+    assert logs == close({"mrr": 1, "hit_rate_at_1": 1, "coverage_at_1": len(set(best)) / classes})
+
+
+@only_on("torch")
+def test_half_floats_that_inductor_computes_rank_as_its_outputs_do():
+    import torch
+
+    x, scale, shift = torch.tensor(RNG.standard_normal((3, 256, 300))).bfloat16()
+    outputs = torch.compile(lambda: x * scale + shift)()
+    best = outputs.float().argsort(descending=True, stable=True)[:, :2]
+    metric = ksm.PrecisionAtK(2)
+    with as_on_a_gpu():
+        torch.compile(lambda: metric.update_state(best, x * scale + shift), fullgraph=True)()
+    assert values(metric) == 1
+
+
 @pytest.mark.parametrize(
     ("policy", "floatx"),
     [("mixed_float16", "float32"), ("mixed_bfloat16", "float32"), ("float16", "float16")],

@@ -32,7 +32,6 @@ class KerasOps:
     any = staticmethod(keras.ops.any)
     argsort = staticmethod(keras.ops.argsort)
     broadcast_to = staticmethod(keras.ops.broadcast_to)
-    cast = staticmethod(keras.ops.cast)
     clip = staticmethod(keras.ops.clip)
     concatenate = staticmethod(keras.ops.concatenate)
     cumprod = staticmethod(keras.ops.cumprod)
@@ -80,6 +79,20 @@ class KerasOps:
 
     def arange(self, size: Any) -> Tensor:
         return keras.ops.arange(size, dtype=self.index_dtype)
+
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        return keras.ops.cast(self.rounded(x), dtype)
+
+    def rounded(self, x: Tensor) -> Tensor:
+        """Makes a compiler round a half float that it has just computed in float32.
+
+        Left alone, it does so for some readers and not for others, and a score then outranks
+        itself. An operation on the bits, which here turns -0.0 into 0.0, cannot be skipped.
+        """
+        if self.dtype(x) not in ("float16", "bfloat16"):
+            return x
+        bits = self.bitcast(x, "int16")
+        return self.bitcast(self.where(bits == -(2**15), bits * 0, bits), self.dtype(x))
 
     def bitcast(self, x: Tensor, dtype: str) -> Tensor:
         return keras.ops.view(x, dtype)

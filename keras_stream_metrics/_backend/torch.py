@@ -85,7 +85,7 @@ class TorchOps(KerasOps):
         return torch.arange(size, device=get_device())
 
     def cast(self, x: Tensor, dtype: str) -> Tensor:
-        return x.to(_DTYPES[dtype])
+        return (self.rounded(x) if torch.compiler.is_compiling() else x).to(_DTYPES[dtype])
 
     def bitcast(self, x: Tensor, dtype: str) -> Tensor:
         return x.view(_DTYPES[dtype])
@@ -117,7 +117,7 @@ class TorchOps(KerasOps):
 
     def keys(self, scores: Tensor) -> Tensor:
         # Floats serve: torch keeps NaN in a maximum and has one zero.
-        return scores if scores.dtype == torch.float64 else scores.float()
+        return scores if self.dtype(scores) == "float64" else self.cast(scores, "float32")
 
     def is_nan(self, keys: Tensor) -> Tensor:
         return keys != keys

@@ -1,6 +1,5 @@
 """The only code that orders scores: the exact top k, and counts around a score."""
 
-import math
 from typing import NamedTuple
 
 from .._backend import Tensor, ops
@@ -75,7 +74,7 @@ def top_k(scores: Tensor, k: int, excluded: Tensor = None) -> Top:
     if excluded is None:
         return Top(keys, ids)
     # Excluded items were given -inf, which is also an ordinary score.
-    lowest = keys == ops.demote(keys, keys == keys)
+    lowest = _is_lowest(keys)
     ids = ops.shortcut(
         ~ops.any(lowest), lambda: ids, lambda: _refill_lowest(scores, excluded, ids, lowest)
     )
@@ -126,10 +125,14 @@ def _block_maxima(scores: Tensor, excluded: Tensor, size: int) -> Tensor:
     return ops.max(ops.reshape(keys, (-1, blocks, size)), axis=2)
 
 
+def _is_lowest(keys: Tensor) -> Tensor:
+    return keys == ops.demote(keys, keys == keys)
+
+
 def _refill_lowest(scores: Tensor, excluded: Tensor, ids: Tensor, lowest: Tensor) -> Tensor:
     """Fills the places at -inf with the items that really score it, then with -1."""
     k = ids.shape[1]
-    eligible = top_k(ops.cast((scores == -math.inf) & ~excluded, "float32"), k)
+    eligible = top_k(ops.cast(_is_lowest(ops.keys(scores)) & ~excluded, "float32"), k)
     spare = ops.where(eligible.keys > 0, eligible.ids, -1)
     turn = ops.maximum(ops.cumsum(ops.cast(lowest, ops.index_dtype), axis=1) - 1, 0)
     return ops.where(lowest, ops.take(spare, turn), ids)

@@ -121,9 +121,6 @@ class HostOps(TorchOps):
             masks = [np.bitwise_count(np.packbits(mask, axes[-1])) for mask in masks]
         return [np.add.reduce(mask, axes, "int32") for mask in masks]
 
-    def keys(self, scores: Tensor) -> Tensor:
-        return scores if scores.dtype == np.float64 else self.cast(scores, "float32")
-
     def demote(self, keys: Tensor, mask: Tensor) -> Tensor:
         return np.minimum(keys, -math.inf, out=keys.copy(), where=mask)
 
