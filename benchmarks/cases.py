@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 TOP_K, READ, KERAS_PRECISION = "bare top-k", "one read", "keras Precision"
+EMPTY_STEP = "an empty step"
 FIVE_MEASURES = tuple(
     f"{stem}@{k}" for stem in ("precision", "recall", "hit_rate", "map", "ndcg") for k in (1, 5, 10)
 )
@@ -46,8 +47,9 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield _size(
             "classes", min(256, 2**25 // classes), classes, k=min(10, classes // 2), labels=4
         )
-    for rows in (1, 8, 32, 2_560):
-        yield _size("rows", rows, 50_257)
+    for rows in (1, 8, 32):
+        yield _size("rows", rows, 50_257, rivals=(TOP_K, READ, EMPTY_STEP))
+    yield _size("rows", 2_560, 50_257)
     yield _size("rows", 65_536, 1_003)
     for _ in range(3):
         rows, classes = int(rng.integers(16, 300)), int(rng.integers(50_000, 200_000))

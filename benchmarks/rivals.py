@@ -10,7 +10,7 @@ import numpy as np
 import keras_stream_metrics as ksm
 
 from . import interfaces
-from .cases import KERAS_PRECISION, READ, TOP_K, Case
+from .cases import EMPTY_STEP, KERAS_PRECISION, READ, TOP_K, Case
 from .data import Data
 from .interfaces import BACKEND, Call, place
 
@@ -90,6 +90,11 @@ def _one_read(case: Case, data: Data) -> Entrant:
 
     scores = place(data.scores, case.interface, case.dtype)
     return Entrant(interfaces.of_function(row_maxima, case.interface, scores))
+
+
+def _empty_step(case: Case, data: Data) -> Entrant:
+    arguments = (place(x, case.interface) for x in (data.ids, data.scores))
+    return Entrant(interfaces.of_function(lambda ids, _: ids + 1, case.interface, *arguments))
 
 
 def _plain_precision(case: Case, data: Data) -> Entrant:
@@ -187,6 +192,7 @@ def _torcheval(case: Case, data: Data) -> Entrant:
 _RIVALS = {
     TOP_K: (_bare_top_k, BACKEND, "keras"),
     READ: (_one_read, BACKEND, "keras"),
+    EMPTY_STEP: (_empty_step, BACKEND, "keras"),
     "PrecisionAtK": (_plain_precision, BACKEND, "keras"),
     KERAS_PRECISION: (_keras_precision, BACKEND, "keras"),
     "keras TopKAccuracy": (_keras_top_k_accuracy, BACKEND, "keras"),
