@@ -208,3 +208,16 @@ def test_int64_tensors_are_not_wrapped():
     labels = tensor(np.int64([2**32, 0]))
     assert evaluate(ksm.HitRateAtK(1), y_true=labels, y_pred=SCORES[:2]) == 0.5
     assert evaluate(ksm.StreamingAccuracy(), y_true=labels, y_pred=np.int32([0, 0])) == 0.5
+
+
+@pytest.mark.parametrize("classes", [5_000, 200_003])
+def test_a_numpy_buffer_may_be_refilled_as_soon_as_the_call_returns(classes):
+    metric, scores, labels = (
+        ksm.HitRateAtK(1),
+        np.zeros((32, classes), "float32"),
+        np.zeros(32, "i"),
+    )
+    for best in range(30):
+        scores[:, best], labels[:] = best + 1, best
+        metric.update_state(labels, scores)
+    assert float(metric.result()) == 1

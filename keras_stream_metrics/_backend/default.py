@@ -15,6 +15,15 @@ _KEY_LAYOUT = {
 }
 
 
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    """A copy that JAX and TensorFlow take as it is. Their own takes five times as long."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    return copy
+
+
 class KerasOps:
     """The portable default. A backend overrides what is measured to pay."""
 

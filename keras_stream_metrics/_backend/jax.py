@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import NamedSharding, PartitionSpec
 
-from .default import KerasOps, Tensor
+from .default import KerasOps, Tensor, aligned_copy
 
 
 class JaxOps(KerasOps):
@@ -36,7 +36,8 @@ class JaxOps(KerasOps):
         return not isinstance(x, jax.core.Tracer)
 
     def from_host(self, array: np.ndarray) -> Tensor:
-        return array
+        # JAX reads an argument after the call has returned, when it may have been refilled.
+        return aligned_copy(array)
 
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return jnp.take_along_axis(x, columns, axis=1, mode="promise_in_bounds")

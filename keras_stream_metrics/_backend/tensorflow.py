@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.ops import control_flow_util
 
-from .default import KerasOps, Tensor
+from .default import KerasOps, Tensor, aligned_copy
 
 # Below this width XLA, which compiles anew for each batch size, has little to save.
 # At 1,000 classes an update takes 2.9 ms without it.
@@ -37,6 +37,11 @@ class TensorFlowOps(KerasOps):
 
     def is_concrete(self, x: Tensor) -> bool:
         return not tf.is_symbolic_tensor(x)
+
+    def from_host(self, array: np.ndarray) -> Tensor:
+        if array.dtype.kind == "f" and array.nbytes >= 2**20 and tf.executing_eagerly():
+            return tf.experimental.dlpack.from_dlpack(aligned_copy(array).__dlpack__())
+        return tf.convert_to_tensor(array)
 
     def full(self, shape: Any, value: Any, dtype: str) -> Tensor:
         return tf.fill(shape, tf.constant(value, dtype))
