@@ -22,6 +22,11 @@ from .replay import Replayed
 class TorchOrHostOps:
     """`TorchOps`, except inside a `run` on plain CPU tensors, where it is `HostOps`."""
 
+    def __init__(self) -> None:
+        # These are called around every run and never inside one, so they skip the look-up.
+        for name in ("is_tensor", "stop_gradient", "values", "assign"):
+            setattr(self, name, getattr(active.TORCH, name))
+
     def __getattr__(self, name: str) -> Any:
         ops = active.TORCH if torch.compiler.is_dynamo_compiling() else active.current.ops
         return getattr(ops, name)
@@ -59,8 +64,7 @@ def _run_on_host(
     """`inputs` are the state, then a tensor for each name."""
     arrays = [to_array(x) for x in inputs]
     program = _program(function, static, names, *[(x.shape, x.dtype) for x in arrays])
-    with active.using(HOST):
-        return [torch.from_numpy(np.asarray(x)) for x in program(arrays)]
+    return [torch.from_numpy(np.asarray(x)) for x in active.call(HOST, program, arrays)]
 
 
 @functools.lru_cache(maxsize=256)

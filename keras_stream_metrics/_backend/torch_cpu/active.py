@@ -1,8 +1,7 @@
 """Which primitives `ops` stands for on this thread."""
 
-import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,12 @@ class _Active(threading.local):
 current = _Active()
 
 
-@contextlib.contextmanager
-def using(ops: Any) -> Iterator[None]:
-    """Runs a block on NumPy arrays, whose settings also belong to a thread."""
+@np.errstate(all="ignore")
+def call(ops: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs `function` on NumPy arrays, whose settings also belong to a thread."""
+    np.setbufsize(256)  # Until `errstate` ends. A larger buffer copies broadcast rows.
     before, current.ops = current.ops, ops
     try:
-        with np.errstate(all="ignore"):
-            np.setbufsize(256)  # For this block. A larger buffer copies broadcast rows.
-            yield
+        return function(*arguments)
     finally:
         current.ops = before

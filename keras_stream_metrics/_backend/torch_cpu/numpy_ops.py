@@ -23,11 +23,12 @@ def _is_wide(x: np.ndarray) -> bool:
     return x.size >= 2**14 and x.flags.writeable
 
 
-def to_array(x: torch.Tensor) -> np.ndarray:
+def to_array(x: torch.Tensor) -> Any:
+    if x.itemsize > 2 or not x.is_floating_point() or x.dtype == torch.float16:
+        return x.numpy()
     if x.dtype == torch.bfloat16:  # NumPy knows the name through Keras's ml_dtypes.
-        return np.asarray(x.view(torch.int16).numpy().view("bfloat16"))
-    # It has no 8-bit floats, which float32 holds exactly.
-    return np.asarray((x.float() if x.itemsize == 1 and x.is_floating_point() else x).numpy())
+        return x.view(torch.int16).numpy().view("bfloat16")
+    return x.float().numpy()
 
 
 def _to_tensor(x: np.ndarray) -> torch.Tensor:
@@ -57,7 +58,6 @@ class HostOps(TorchOps):
     argsort = staticmethod(functools.partial(np.argsort, kind="stable"))
     bitcast: Any = staticmethod(np.ndarray.view)
     broadcast_to = staticmethod(np.broadcast_to)
-    clip = staticmethod(np.clip)
     concatenate = staticmethod(np.concatenate)
     constant: Any = staticmethod(np.asarray)
     cumprod = staticmethod(np.cumprod)
@@ -87,11 +87,15 @@ class HostOps(TorchOps):
             return widened
         return x.astype(dtype, copy=False)
 
+    def clip(self, x: Tensor, low: Any, high: Any) -> Tensor:
+        return np.minimum(np.maximum(x, low), high)  # A third of `np.clip`'s overhead.
+
     def stack(self, arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
         return np.stack(arrays, axis) if axis else np.array(arrays)
 
     def unstack(self, x: Tensor, axis: int = 0) -> Any:
-        return tuple(x.swapaxes(0, axis))
+        x = x.swapaxes(0, axis) if axis else x
+        return (x[0], x[1]) if len(x) == 2 else tuple(x)  # Iterating ends in an exception.
 
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return x[np.arange(len(x))[:, None], columns]
@@ -154,13 +158,12 @@ class HostOps(TorchOps):
         pieces = [None] * math.ceil(len(wide) / step)
 
         def work_through(chunks: slice) -> None:
-            with active.using(self):
-                for chunk in range(chunks.start, chunks.stop):
-                    rows = slice(chunk * step, chunk * step + step)
-                    parts = (x if x is None or len(x) == 1 else x[rows] for x in tensors)
-                    pieces[chunk] = kernel(*parts, **static)
+            for chunk in range(chunks.start, chunks.stop):
+                rows = slice(chunk * step, chunk * step + step)
+                parts = (x if x is None or len(x) == 1 else x[rows] for x in tensors)
+                pieces[chunk] = kernel(*parts, **static)
 
-        threads.share(work_through, len(pieces), 1)
+        threads.share(functools.partial(active.call, self, work_through), len(pieces), 1)
         return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *pieces)
 
 

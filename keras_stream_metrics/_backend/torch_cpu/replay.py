@@ -55,8 +55,8 @@ class Replayed:
 
     def _record(self, arrays: list[np.ndarray]) -> Sequence[Any]:
         recorder = _Recorder(len(arrays))
-        with active.using(recorder):
-            outputs = self._function([_Traced(recorder, *pair) for pair in enumerate(arrays)])
+        inputs = [_Traced(recorder, *pair) for pair in enumerate(arrays)]
+        outputs = active.call(recorder, self._function, inputs)
         recorder.stretch.outputs = [recorder.slot_of(x) for x in outputs]
         self._too_large = recorder.bytes_held > _MOST_BYTES_HELD
         self._first = None if self._too_large else _merged(self._first, recorder.first)
@@ -104,6 +104,8 @@ class _Recorder:
             self.bytes_held += result.nbytes
         if not any(map(_is_traced, arguments)):
             return result
+        if isinstance(result, np.ndarray) and result is _value_of(arguments[0]):
+            return arguments[0]  # A cast to the dtype that it has.
         return self._traced(self._note(function, arguments), result)
 
     def _traced(self, slot: int, result: Any) -> Any:
