@@ -155,3 +155,21 @@ def test_a_weight_for_each_of_many_elements(shape):
     with pytest.raises(ValueError, match="3 elements with a negative"):
         metric.check()
     assert np.isnan(evaluate(metric, **batch, sample_weight=np.full(shape, 1e37)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_each_bad_value_is_found_among_many_elements(dtype):
+    labels, predictions = np.random.default_rng(0).integers(0, 2, (2, 600, 1_001)).astype(dtype)
+    predictions[0, 0], predictions[300, 7], predictions[-1, -1] = np.nan, -0.5, np.inf
+    labels[1, :2] = np.nan
+    for metric, problems in [
+        (ksm.StreamingAccuracy(), "1 element with a NaN in .*2 elements with a NaN label"),
+        (ksm.StreamingAccuracy(threshold=0.5), "2 elements with a label other than 0 and 1"),
+    ]:
+        metric.update_state(labels, predictions)
+        with pytest.raises(ValueError, match=problems):
+            metric.check()
+    metric = ksm.StreamingAccuracy()
+    metric.update_state(labels[2:], predictions[2:])
+    with pytest.raises(ValueError, match="saw: 1 element with a fractional"):
+        metric.check()

@@ -160,6 +160,10 @@ class KerasOps:
     def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
         return [self.sum(x, axis=axis) for x in integers]
 
+    def mask_pair(self, test: Callable[[Any, Any], Any], x: Tensor) -> Any:
+        """The two masks of `test(x, floor)`, which must suit a single number as well."""
+        return test(x, self.floor)
+
     # Order
 
     def keys(self, scores: Tensor) -> Tensor:

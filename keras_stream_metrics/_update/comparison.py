@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Mapping
+from typing import Any
 
 from .._backend import Tensor, ops
 from .._inputs import shapes
@@ -59,26 +60,33 @@ def compare_values(
     predictions, labels = _widened(predictions), _widened(labels)
     real_predictions, real_labels = shapes.is_float(predictions), shapes.is_float(labels)
     if real_predictions:
-        masks["nan_prediction"] = predictions != predictions
+        masks["nan_prediction"], fractional = ops.mask_pair(_nan_and_fractional, predictions)
     if threshold is not None:
         above = predictions > (threshold if real_predictions else math.floor(threshold))
         masks["equal"] = above == (labels == 1)
-        masks["non_binary_label"] = (labels != 0) & (labels != 1)
+        masks["non_binary_label"] = ops.mask_pair(_nan_and_non_binary, labels)[1]
     else:
         masks["equal"] = _equal(predictions, labels)
         if real_labels:
-            masks["bad_label"] = labels != labels
+            masks["bad_label"], non_binary = ops.mask_pair(_nan_and_non_binary, labels)
         if real_predictions:
-            fractional = predictions > ops.floor(predictions)
             masks[DOUBT[0] if real_labels else "probability"] = fractional
         if real_predictions and real_labels:
-            masks[DOUBT[1]] = (labels != 0) & (labels != 1)
+            masks[DOUBT[1]] = non_binary
     if predicted is not None:
         masks["equal"] = masks["equal"] & predicted
     kept = [] if labelled is None else [labelled]
     if ignored is not None:
         kept.append(labels != ignored)
     return _only(masks, functools.reduce(operator.and_, kept)) if kept else masks
+
+
+def _nan_and_fractional(x: Tensor, floor: Any) -> tuple[Tensor, Tensor]:
+    return x != x, x > floor(x)
+
+
+def _nan_and_non_binary(x: Tensor, floor: Any) -> tuple[Tensor, Tensor]:
+    return x != x, (x != 0) & (x != 1)
 
 
 def _only(masks: Masks, kept: Tensor) -> Masks:

@@ -1,6 +1,6 @@
-"""Selection and counting as Numba loops, each of which reads the scores once.
+"""Numba loops, each of which reads its input once.
 
-They compare the bits of a float as an integer of the same order (see `KerasOps.keys`), so
+Selection and counting compare the bits of a float as an integer of the same order (see `KerasOps.keys`), so
 one loop serves every precision, and none is converted. Each compiles on first use.
 """
 
@@ -46,6 +46,23 @@ def count_around(
         _grain(scores.shape[1] * (1 + pivots.shape[1] // 2)),
     )
     return counts
+
+
+def mask_pair(test: Any, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first, second = np.empty((2, *x.shape), bool)
+    _masker(test)(x.ravel(), first.ravel(), second.ravel())
+    return first, second
+
+
+@functools.cache
+def _masker(test: Any) -> Any:
+    test, floor = numba.njit(test), numba.njit(lambda x: np.floor(x))
+
+    def fill(values: Any, first: Any, second: Any) -> None:
+        for index in range(len(values)):
+            first[index], second[index] = test(values[index], floor)
+
+    return numba.njit(fill, nogil=True)
 
 
 def _rows_of(excluded: np.ndarray | None, rows: slice) -> np.ndarray | None:

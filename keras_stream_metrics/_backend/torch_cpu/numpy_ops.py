@@ -125,6 +125,9 @@ class HostOps(TorchOps):
             masks = [np.bitwise_count(np.packbits(mask, axes[-1])) for mask in masks]
         return [np.add.reduce(mask, axes, "int32") for mask in masks]
 
+    def mask_pair(self, test: Callable[[Any, Any], Any], x: Tensor) -> Any:
+        return kernels.mask_pair(test, x) if x.size >= 2**16 else test(x, np.floor)
+
     def demote(self, keys: Tensor, mask: Tensor) -> Tensor:
         return np.minimum(keys, -math.inf, out=keys.copy(), where=mask)
 
