@@ -57,7 +57,6 @@ class HostOps(TorchOps):
     arange: Any = staticmethod(np.arange)
     argsort = staticmethod(functools.partial(np.argsort, kind="stable"))
     bitcast: Any = staticmethod(np.ndarray.view)
-    broadcast_to = staticmethod(np.broadcast_to)
     concatenate = staticmethod(np.concatenate)
     constant: Any = staticmethod(np.asarray)
     cumprod = staticmethod(np.cumprod)
@@ -86,6 +85,9 @@ class HostOps(TorchOps):
             torch.from_numpy(widened).copy_(_to_tensor(x))
             return widened
         return x.astype(dtype, copy=False)
+
+    def broadcast_to(self, x: Tensor, shape: Any) -> Tensor:
+        return x if x.shape == tuple(shape) else np.broadcast_to(x, shape)  # That is read-only.
 
     def clip(self, x: Tensor, low: Any, high: Any) -> Tensor:
         return np.minimum(np.maximum(x, low), high)  # A third of `np.clip`'s overhead.
