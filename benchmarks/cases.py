@@ -136,6 +136,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             options={option: value},
             rivals=(TOP_K, READ, "PrecisionAtK"),
         )
+    yield Case("options", "macro, multi-hot", form="dense", options={"average": "macro"})
     yield Case("options", "macro, 32 x 1,000,003", 32, 1_000_003, options={"average": "macro"})
 
     yield _size("built-ins", 32, 100, k=5, labels=3, rivals=(KERAS_PRECISION,))

@@ -10,7 +10,16 @@ import keras_stream_metrics as ksm
 from keras_stream_metrics._state.interval import ratio_interval
 from keras_stream_metrics._state.slots import SLOTS
 
-from .support import as_batch, close, evaluate, everything, expected, random_rows
+from .support import (
+    COMPILERS,
+    as_batch,
+    close,
+    compiled_update,
+    evaluate,
+    everything,
+    expected,
+    random_rows,
+)
 
 
 @pytest.mark.parametrize("form", ["packed", "dense"])
@@ -62,6 +71,27 @@ def test_each_class_equals_its_class_id_metric(metric_class):
     assert mean == close(np.nanmean(value))
     wanted = batch["y_true"] * (batch["exclude"] != np.arange(8))
     assert support.tolist() == (batch["sample_weight"] @ wanted).tolist()
+
+
+@pytest.mark.parametrize("compiler", [None, *COMPILERS])
+@pytest.mark.parametrize("form", ["ids", "dense"])
+def test_sums_by_class_over_batches_that_touch_few_classes_and_many(compiler, form):
+    classes, rng = 100_003, np.random.default_rng(0)
+    metric = ksm.RecallAtK(2, average="macro", num_classes=classes, ties="average")
+    update = metric.update_state if compiler is None else compiled_update(metric, compiler)
+    scores = np.zeros((5, classes), "float32")
+    scores[:, [0, 3, 9]] = 1, 2, 1
+    wanted, chance = np.zeros(classes), np.zeros(classes)
+    chance[[0, 3, 9]] = 0.5, 1, 0.5
+    for rows, labels in [(5, 4), (0, 4), (5, 4 if form == "ids" else 60), (5, 4)]:
+        ids = rng.integers(-1, 3 * labels, (rows, labels), "int32")
+        dense = (ids[:, :, None] == np.arange(classes)).any(axis=1)
+        weights = rng.random(rows, "float32") * 1e6
+        update(y_true=ids if form == "ids" else dense, y_pred=scores[:rows], sample_weight=weights)
+        wanted += weights.astype("float64") @ dense
+    value, support = metric.per_class()
+    np.testing.assert_allclose(support, wanted, rtol=1e-12)
+    np.testing.assert_allclose(value, np.where(wanted > 0, chance, np.nan), rtol=1e-7)
 
 
 def test_a_million_classes():

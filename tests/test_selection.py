@@ -173,3 +173,29 @@ def test_an_update_allocates_a_small_share_of_the_scores(text, labels, classes, 
     state = [variable.value for variable in metric.variables]
     program = jax.jit(metric.stateless_update_state).lower(state, *arguments).compile()
     assert program.memory_analysis().temp_size_in_bytes < share * 256 * classes * 4
+
+
+@only_on("tensorflow")
+def test_a_graph_takes_any_row_count_in_pieces():
+    metrics = ksm.MetricCollection(["precision@2", "mrr"])
+    accuracy, rng = ksm.StreamingAccuracy(), np.random.default_rng(0)
+    update, compare = (compiled_update(x, "unknown batch") for x in (metrics, accuracy))
+    for rows in (0, 3, 256 + 16 + 3):
+        scores = rng.integers(0, 50, (rows, 301)).astype("float32")
+        ids = np.argsort(-scores)[:, rng.integers(0, 9, 4)]
+        batch = {"y_true": ids[:, :3], "y_pred": scores, "exclude": ids[:, 3:]}
+        whole = compiled_update(metrics, "graph")
+        metrics.reset_state()
+        whole(**batch)
+        wanted = values(metrics)
+        metrics.reset_state()
+        update(**batch)
+        assert values(metrics) == close(wanted)
+        for weights in (rng.random(rows), rng.random(1), rng.random((rows, 301))):
+            batch = {"y_true": scores // 2 * 2, "y_pred": scores, "sample_weight": weights}
+            accuracy.reset_state()
+            compare(**batch)
+            cells = np.broadcast_to(weights.T, scores.T.shape).T
+            assert accuracy.totals() == close(
+                {"total": cells[scores % 2 == 0].sum(), "count": cells.sum()}
+            )

@@ -36,6 +36,7 @@ class KerasOps:
     index_dtype = "int32"
     widest_id_dtype = "int32"
     has_float64 = False
+    may_shard_rows = False  # Whether one tensor may span several devices.
 
     all = staticmethod(keras.ops.all)
     any = staticmethod(keras.ops.any)
@@ -126,6 +127,10 @@ class KerasOps:
 
     def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
         return keras.ops.segment_sum(values, indices, num_segments=size)
+
+    def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+        """A copy of a flat table, with `values` at `indices`."""
+        return keras.ops.scatter_update(table, indices[:, None], values)
 
     def among(self, queries: Tensor, ids: Tensor) -> Tensor:
         """Whether each query is one of its row's few ids, by a one-hot mask."""

@@ -32,6 +32,10 @@ class JaxOps(KerasOps):
     def widest_id_dtype(self) -> str:  # type: ignore[override]
         return "int64" if self.has_float64 else "int32"
 
+    @property
+    def may_shard_rows(self) -> bool:  # type: ignore[override]
+        return bool(jax.device_count() > 1)
+
     def is_concrete(self, x: Tensor) -> bool:
         return not isinstance(x, jax.core.Tracer)
 
@@ -60,7 +64,7 @@ class JaxOps(KerasOps):
         return list(jax.lax.reduce(integers, [np.int32(0)] * len(integers), add, [axis]))
 
     def float_top_k(self, floats: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        if jax.device_count() == 1:
+        if not self.may_shard_rows:
             return super().float_top_k(floats, k)
         values, columns = _row_sharded_top_k(k)(floats)
         return values, columns

@@ -160,7 +160,9 @@ def _adder(count: int) -> Any:
 def _call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
     specs = tuple(x if x is None else tf.TensorSpec(x.shape, x.dtype) for x in tensors)
     compiled = _xla_kernel(kernel, tuple(static.items()), specs)
-    return _in_round_pieces(compiled, tensors) if specs[0].shape[0] is None else compiled(*tensors)
+    return (
+        _in_round_pieces(compiled, tensors) if tensors[0].shape[0] is None else compiled(*tensors)
+    )
 
 
 def _in_round_pieces(kernel: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:

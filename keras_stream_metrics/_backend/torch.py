@@ -109,6 +109,9 @@ class TorchOps(KerasOps):
     def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
         return values.new_zeros(size).index_add_(0, indices, values)
 
+    def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+        return table.scatter(0, indices, values)
+
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
         return torch.searchsorted(ascending.contiguous(), queries.contiguous())
 

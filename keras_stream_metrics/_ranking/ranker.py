@@ -22,6 +22,7 @@ class Request(NamedTuple):
     depth: int | None  # `None` is the whole row, unless `to_relevant`.
     to_relevant: bool  # Each row is read as deep as it has relevant items.
     listed: bool  # The ids of irrelevant items in the top k matter too.
+    by_label: bool  # Something is summed for the class of each label.
 
     @property
     def selected(self) -> int:
@@ -70,7 +71,8 @@ class Ranker:
     def _labels_worth_trying(self, request: Request) -> int:
         """How few labels to hope for in a wide form, which may be mostly zeros.
 
-        With few, the whole row needs no sort, and packed exclusions need none either.
+        With few, the whole row needs no sort, packed exclusions need none either, and sums
+        by class need not visit every grade.
         """
         batch = self._batch
         width = ops.shape(batch.grades)[1]
@@ -78,7 +80,7 @@ class Ranker:
             return 0
         if request.depth is None and not request.to_relevant:
             count = strategy.labels_worth_counting(batch.classes, batch.classes, request.ties)
-        elif request.to_relevant or (batch.graded and batch.label_ids is not None):
+        elif request.to_relevant or (request.by_label if batch.label_ids is None else batch.graded):
             count = strategy.FEW
         else:
             return 0

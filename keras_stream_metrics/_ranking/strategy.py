@@ -61,3 +61,15 @@ def counting_stages(labels: int, classes: int) -> list[int]:
     if labels <= 16 or classes < 2048:
         return [labels]
     return [2, 12, labels]
+
+
+def touches_few(shape: tuple[int | None, ...], classes: int) -> bool:
+    """Whether to add `[rows, ids]` to their own classes' sums, and not a zero to every other.
+
+    An id costs as much as ten classes, as the ids are sorted, which would also bring all
+    rows to one device. An unknown number of rows counts as 256.
+    """
+    rows, width = shape
+    if width is None or ops.may_shard_rows:
+        return False
+    return 0 < 10 * (256 if rows is None else rows) * width < classes

@@ -10,7 +10,6 @@ from .._inputs.arguments import Containers, to_tensors
 from .._inputs.batch import Batch
 from .._options import refuse
 from .._ranking.selection import Scores
-from .._state import words
 from .._state.ledger import Ledger
 from .._state.slots import DOUBT, FAULTS, POSITION
 from .matches import Matches
@@ -72,14 +71,14 @@ class Plan:
 
 
 def _score(
-    plan: Plan, containers: Containers, tensors: Tensors
+    plan: Plan, containers: Containers, tensors: Tensors, by_class: dict[int, Tensor]
 ) -> Iterator[tuple[Sequence[int], ScoredRows | Matches]]:
     scores = None  # One selection serves every member that excludes nothing.
     for group in plan.batch_groups:
         batch = Batch(tensors, containers, group.reading)
         if batch.scores is not None:
             scores = scores or Scores(batch.scores)
-        yield group.members, group.score(batch, None if batch.scores is None else scores)
+        yield group.members, group.score(batch, None if batch.scores is None else scores, by_class)
     for index, metric in plan.accuracies.items():
         if metric.from_scores and scores is None:
             y_pred = tensors["y_pred"]
@@ -93,20 +92,18 @@ def _score(
 def _update(static: tuple[Plan, Containers], state: list[Tensor], tensors: Tensors) -> list[Tensor]:
     plan = static[0]
     count = len(plan.members)
-    ledger, by_class = Ledger(count), {}
-    for members, scored in _score(*static, tensors):
+    ledger, by_class = Ledger(count), dict(zip(plan.with_classes, state[count:], strict=True))
+    for members, scored in _score(*static, tensors, by_class):
         if isinstance(scored, Matches):
             scored.record(members[0], ledger)
         else:
             scored.record(ledger)
-            by_class.update(scored.by_class)
-    class_sums = zip(plan.with_classes, state[count:], strict=True)
-    return ledger.add_to(state[:count]) + [words.add(sums, by_class[i]) for i, sums in class_sums]
+    return [*ledger.add_to(state[:count]), *by_class.values()]
 
 
 def _per_row(static: tuple[Plan, Containers], _: list[Tensor], tensors: Tensors) -> list[Tensor]:
     values = {}
-    for members, scored in _score(*static, tensors):
+    for members, scored in _score(*static, tensors, {}):
         for member in members:
             values[member] = (
                 scored.per_row() if isinstance(scored, Matches) else scored.per_row(member)

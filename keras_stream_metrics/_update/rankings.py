@@ -11,7 +11,7 @@ from .._ranking.ranking import Ranking
 from .._ranking.selection import Scores
 from .._state.ledger import Entry, Ledger, fault_entries, ratio_entries, square_entries
 from .._state.slots import RATIO
-from .per_class import sums_by_class
+from .per_class import add_by_class
 
 if TYPE_CHECKING:
     from .._metrics.ranking_metric import RankingMetric
@@ -60,6 +60,7 @@ class OrderGroup:
             depth=None if first.k is None else max(m.k or 0 for m in metrics),
             to_relevant=first._cut_at_relevant,
             listed=any(m._needs_list() for m in metrics),
+            by_label=any("relevant" in m._class_sums() for m in metrics),
         )
 
 
@@ -77,10 +78,12 @@ class BatchGroup:
         # Deepest first, so that the rest can reuse its selection.
         self.orders = sorted(map(OrderGroup, groups), key=lambda g: -g.request.selected)
 
-    def score(self, batch: Batch, unfiltered: Scores | None) -> "ScoredRows":
+    def score(
+        self, batch: Batch, unfiltered: Scores | None, by_class: dict[int, Tensor]
+    ) -> "ScoredRows":
         for metric in self.metrics:
             metric._check_fit(batch)
-        scored = ScoredRows(batch)
+        scored = ScoredRows(batch, by_class)
         scored.counted += fault_entries(self.members, batch.faults)
         if batch.graded and self.unsure_of_faint_grades:
             faint = (batch.largest_grade > 0) & (batch.largest_grade < DEFAULT_MIN_GRADE)
@@ -98,13 +101,15 @@ def batch_groups(members: Mapping[int, "RankingMetric"]) -> list[BatchGroup]:
 
 
 class ScoredRows:
-    """Each row's numerator, denominator and faults, for the members of a `BatchGroup`."""
+    """Each row's numerator, denominator and faults, for the members of a `BatchGroup`.
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
+    `by_class` holds the class sums of the members that keep some, and is brought up to date.
+    """
+
+    def __init__(self, batch: Batch, by_class: dict[int, Tensor]) -> None:
+        self.batch, self._by_class = batch, by_class
         self.weighted: list[Entry] = []
         self.counted: list[Entry] = []
-        self.by_class: dict[int, Tensor] = {}
 
     def add(self, group: OrderGroup, ranker: Ranker) -> None:
         shared, measured = ranker.apply(group.request, lambda ranked: self._measure(group, ranked))
@@ -113,7 +118,7 @@ class ScoredRows:
             faults = dict(lines)
             numerator, denominator = (faults.pop(name) for name in RATIO)
             if "by_class" in faults:
-                self.by_class[family.members[0]] = faults.pop("by_class")
+                self._by_class[family.members[0]] = faults.pop("by_class")
             self.weighted += ratio_entries(family.members, numerator, denominator)
             self.counted += fault_entries(family.members, faults)
             if family.metric.uncertainty:
@@ -128,11 +133,11 @@ class ScoredRows:
         rankings: dict[tuple[float, ...], Ranking] = {}
         filled: dict[bool, Tensor] = {}
         measured = []
-        for metric, _, cutoffs in group.families:
+        for metric, members, cutoffs in group.families:
             if cutoffs not in rankings:
                 k = ops.constant([[cutoff] for cutoff in cutoffs], "float32")
                 rankings[cutoffs] = Ranking(ranked.order, k, group.request.depth)
-            lines = self._lines(metric, rankings[cutoffs], filled)
+            lines = self._lines(metric, members[0], rankings[cutoffs], filled)
             if ranked.available is not None and metric.k is not None:
                 lines["short_list"] = ranked.available < rankings[cutoffs].k
             measured.append(lines)
@@ -140,7 +145,7 @@ class ScoredRows:
         return shared, measured
 
     def _lines(
-        self, metric: "RankingMetric", ranking: Ranking, filled: dict[bool, Tensor]
+        self, metric: "RankingMetric", member: int, ranking: Ranking, filled: dict[bool, Tensor]
     ) -> dict[str, Tensor]:
         """One family's lines. `filled` remembers which rows are not empty."""
 
@@ -169,7 +174,7 @@ class ScoredRows:
         if names := metric._class_sums():
             weights = self.batch.weights
             weights = counts[0] if weights is None else ops.where(counts[0] > 0, weights, 0.0)
-            lines["by_class"] = sums_by_class(ranking, names, weights, metric._class_count())
+            lines["by_class"] = add_by_class(self._by_class[member], ranking, names, weights)
         return lines
 
     def record(self, ledger: Ledger) -> None:

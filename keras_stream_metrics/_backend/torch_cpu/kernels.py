@@ -1,7 +1,7 @@
 """Numba loops, each of which reads its input once.
 
-Selection and counting compare the bits of a float as an integer of the same order (see `KerasOps.keys`), so
-one loop serves every precision, and none is converted. Each compiles on first use.
+Selection and counting compare the bits of a float as an integer of the same order (see
+`KerasOps.keys`), so no precision is converted. Each loop compiles on first use.
 """
 
 import functools

@@ -39,6 +39,8 @@ def _to_tensor(x: np.ndarray) -> torch.Tensor:
 
 def _reduction(small: np.ufunc, wide: Callable[..., torch.Tensor]) -> Any:
     def reduce(x: np.ndarray, axis: Any = None, keepdims: bool = False) -> Any:
+        if x.size >= 2**10 and axis == x.ndim - 1 and x.shape[axis] <= 16 and not keepdims:
+            return small.reduce(x.T.copy(), 0).T  # NumPy starts its loop anew for each row.
         if axis is not None and x.dtype.kind == "f" and _is_wide(x):
             return wide(torch.from_numpy(x), axis, keepdims).numpy()
         return small.reduce(x, axis, keepdims=keepdims)
@@ -111,6 +113,11 @@ class HostOps(TorchOps):
         sums = np.zeros(size, values.dtype)
         np.add.at(sums, indices, values)
         return sums
+
+    def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+        table = table.copy()
+        table[indices] = values
+        return table
 
     def among(self, queries: Tensor, ids: Tensor) -> Tensor:
         # With the rows innermost, NumPy's loops are long.
