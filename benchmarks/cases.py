@@ -114,7 +114,8 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         form="packed",
         metrics=("mrr",),
     )
-    yield Case("metrics", "map, 10 labels", metrics=("map",))
+    for labels in (10, 100):
+        yield Case("metrics", f"map, {labels} labels", labels=labels, metrics=("map",))
     yield Case(
         "metrics",
         "arg-max accuracy",

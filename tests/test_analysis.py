@@ -59,6 +59,17 @@ def test_a_deep_tie_keeps_its_precision():
     assert found == pytest.approx((1 / 49_999 + 1 / 50_000) / 2, rel=1e-6)
 
 
+@pytest.mark.parametrize("size", [7, 512, 513])
+def test_the_first_of_three_hits_in_a_tied_group_deep_in_the_row(size):
+    scores = np.zeros((1, 2_000), "float32")
+    scores[0, :900], scores[0, 900 : 900 + size] = 2, 1
+    chances = [math.comb(size - 1 - place, 2) / math.comb(size, 3) for place in range(size)]
+    wanted = sum(chance / (901 + place) for place, chance in enumerate(chances))
+    metric = ksm.MeanReciprocalRankAtK(None, ties="average")
+    found = evaluate(metric, y_true=[[900, 902, 905, 1_999]], y_pred=scores)
+    assert found == pytest.approx(wanted, rel=2e-6)
+
+
 @pytest.mark.parametrize("metric_class", [ksm.PrecisionAtK, ksm.RecallAtK])
 def test_each_class_equals_its_class_id_metric(metric_class):
     batch = as_batch(random_rows(0, 5, 8, labels=2, excluded=1), "dense")

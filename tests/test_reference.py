@@ -11,14 +11,17 @@ import keras_stream_metrics as ksm
 
 from .reference import Row
 from .support import (
+    BACKEND,
     as_batch,
     close,
+    compiled_update,
     evaluate,
     everything,
     expected,
     only_on,
     random_rows,
     run_python,
+    values,
 )
 
 CLASSES = 5
@@ -77,6 +80,21 @@ def test_any_rows(form, grades, options, data):
 def test_each_strategy(form, classes, k, rows):
     rows, metrics = random_rows(0, 6, classes, **rows), everything(classes, k)
     assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)
+
+
+@pytest.mark.parametrize("form", ["ids", "dense", "packed"])
+@pytest.mark.parametrize("compiler", [None, "unknown batch"] if BACKEND == "tensorflow" else [None])
+def test_the_whole_row_with_few_labels_dozens_and_hundreds(form, compiler):
+    metrics = ksm.MetricCollection(["mrr", "map", "ndcg"])
+    update = metrics.update_state if compiler is None else compiled_update(metrics, compiler)
+    for labels in (3, 70, 300):
+        rows = random_rows(0, 4, 2_053, labels, form == "packed", excluded=9, levels=300)
+        batch = as_batch(rows, form, width=320)
+        if form != "packed":
+            batch["exclude"] = ksm.pad_labels([sorted(row.excluded) for row in rows], 9)
+        metrics.reset_state()
+        update(**batch)
+        assert values(metrics) == expected(metrics, rows)
 
 
 @only_on("torch")

@@ -145,6 +145,11 @@ class TorchOps(KerasOps):
     def shortcut(self, applies: Tensor, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
         return fast() if self.is_concrete(applies) and applies else general()
 
+    def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
+        for _ in range(times):
+            state = step(state)
+        return state
+
     def fuses(self, width: int) -> bool:
         return False
 

@@ -43,9 +43,9 @@ def sum_where(mask: Tensor, amounts: Tensor) -> Tensor:
 class Order:
     """Slots `[rows, slots]`, each an item with a grade and a rank from 1.
 
-    The slots are either the head of the ranked list (`listed`) or the labels,
-    wherever they stand. An item in no slot adds to no measure. Cutoffs `k` are
-    `[cutoffs, 1]` or `[1, rows]`, and results are `[cutoffs, rows]`.
+    The slots are either the head of the ranked list or the labels, wherever they stand,
+    and may or may not be `in_order` of rank. An item in no slot adds to no measure.
+    Cutoffs `k` are `[cutoffs, 1]` or `[1, rows]`, and results are `[cutoffs, rows]`.
     """
 
     def __init__(
@@ -55,9 +55,9 @@ class Order:
         ids: Tensor,
         grades: Tensor,
         ranks: Tensor,
-        listed: bool,
+        in_order: bool,
     ) -> None:
-        self.labels, self.min_grade, self.listed = labels, min_grade, listed
+        self.labels, self.min_grade, self.in_order = labels, min_grade, in_order
         self.ids, self.grades, self.ranks = ids, grades, ranks
 
     def relevance(self, ids: Tensor, grades: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class Order:
 
     def precision_sum(self, k: Tensor) -> Tensor:
         relevant = self.relevant_slots
-        if self.listed:
+        if self.in_order:
             hits = ops.cumsum(relevant, axis=1)
         else:
             hits = sum_where(self.ranks[:, None, :] <= self.ranks[:, :, None], relevant)

@@ -1,17 +1,15 @@
 """Builds the order of a batch by the cheapest exact way."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch
-from .._inputs.ids import as_columns
-from . import id_lists, strategy
+from . import counting, id_lists, strategy
 from .labels import Exclusion, Labels, ListedLabels, all_labels, leading_labels
 from .order import Order, first_ranks
 from .selection import Scores
-from .ties import TiedList, TiedOrder
+from .ties import TiedList
 
 
 class Request(NamedTuple):
@@ -51,25 +49,27 @@ class Ranker:
         """`measure` of the ranked batch. It returns tensors and keeps none."""
         batch, scores = self._batch, self._scores
 
-        def from_all(scores: Scores | None) -> Any:
-            labels = all_labels(batch, self._exclusion, self._mask)
-            return measure(self._rank(request, labels, scores))
+        def from_fewest(counts: list[int], scores: Scores | None) -> Any:
+            if not counts or scores is None:
+                labels = all_labels(batch, self._exclusion, self._mask)
+                return measure(self._rank(request, labels, scores))
+            ids, grades, that_is_all = leading_labels(batch, counts[0])
 
-        count = self._labels_worth_trying(request)
-        if not count or scores is None:
-            return from_all(scores)
-        if request.selected:
-            scores.top(min(request.selected, scores.classes))  # For both branches, and later ones.
-        ids, grades, that_is_all = leading_labels(batch, count)
+            def from_these() -> Any:
+                labels = ListedLabels(ids, grades, batch.graded, self._exclusion)
+                return measure(self._rank(request, labels, scores.fork()))
 
-        def from_few() -> Any:
-            labels = ListedLabels(ids, grades, batch.graded, self._exclusion)
-            return measure(self._rank(request, labels, scores.fork()))
+            return ops.shortcut(
+                that_is_all, from_these, lambda: from_fewest(counts[1:], scores.fork())
+            )
 
-        return ops.shortcut(that_is_all, from_few, lambda: from_all(scores.fork()))
+        counts = self._labels_worth_trying(request)
+        if counts and scores is not None and request.selected:
+            scores.top(min(request.selected, scores.classes))  # For all branches, and later ones.
+        return from_fewest(counts, scores)
 
-    def _labels_worth_trying(self, request: Request) -> int:
-        """How few labels to hope for in a wide form, which may be mostly zeros.
+    def _labels_worth_trying(self, request: Request) -> list[int]:
+        """How few labels to hope for, in turn, in a wide form, which may be mostly zeros.
 
         With few, the whole row needs no sort, packed exclusions need none either, and sums
         by class need not visit every grade.
@@ -77,14 +77,15 @@ class Ranker:
         batch = self._batch
         width = ops.shape(batch.grades)[1]
         if batch.classes is None:
-            return 0
+            return []
         if request.depth is None and not request.to_relevant:
-            count = strategy.labels_worth_counting(batch.classes, batch.classes, request.ties)
+            most = strategy.labels_worth_counting(batch.classes, batch.classes, request.ties)
+            counts = sorted({min(most, strategy.FEW), most})
         elif request.to_relevant or (request.by_label if batch.label_ids is None else batch.graded):
-            count = strategy.FEW
+            counts = [strategy.FEW]
         else:
-            return 0
-        return count if width is None or width > count else 0
+            return []
+        return [count for count in counts if count and (width is None or width > count)]
 
     def _rank(self, request: Request, labels: Labels, scores: Scores | None) -> Ranked:
         if scores is None:
@@ -98,13 +99,14 @@ class Ranker:
             and labels.width is not None
             and labels.width <= strategy.labels_worth_counting(scores.classes, depth, request.ties)
         ):
-            return _rank_by_counting(request, labels, scores, depth)
+            tied = request.ties == "average"
+            return Ranked(*counting.rank_labels(labels, scores, request.min_grade, tied, depth))
         if request.ties == "average":
-            tied = TiedList(labels, request.min_grade, scores, depth)
-            return Ranked(tied, scores.top(depth).has_nan)
+            head = TiedList(labels, request.min_grade, scores, depth)
+            return Ranked(head, scores.top(depth).has_nan)
         top = scores.top(depth)
         grades = labels.grades_of(top.ids)
-        order = Order(labels, request.min_grade, top.ids, grades, first_ranks(depth), listed=True)
+        order = Order(labels, request.min_grade, top.ids, grades, first_ranks(depth), in_order=True)
         return Ranked(order, top.has_nan)
 
     def _rank_retrieved(self, request: Request, labels: Labels) -> Ranked:
@@ -122,33 +124,5 @@ class Ranker:
             ids = ops.where(excluded, -1, ids)
             ranks = ops.maximum(ops.cumsum(ops.cast(~excluded, "float32"), axis=1), 1.0)
         ids = ops.where(id_lists.repeats(ids), -1, ids)
-        order = Order(labels, request.min_grade, ids, labels.grades_of(ids), ranks, listed=True)
+        order = Order(labels, request.min_grade, ids, labels.grades_of(ids), ranks, in_order=True)
         return Ranked(order, None, available)
-
-
-def _rank_by_counting(request: Request, labels: ListedLabels, scores: Scores, depth: int) -> Ranked:
-    """Finds each label's rank by reading the scores, with no selection."""
-    ids, grades = labels.items[0], labels.scored_items(scores.values)[1]
-    columns, tied = as_columns(ids, scores.classes), request.ties == "average"
-
-    def count_unless_padding(start: int, stop: int) -> list[Tensor]:
-        part = columns[:, start:stop]
-        counts: list[Tensor] = ops.shortcut(
-            ops.all(grades[:, start:stop] == 0),
-            lambda: [0 * part] * (1 + tied),
-            lambda: scores.count_around(part, tied)[1:],
-        )
-        return counts
-
-    first, *stops = strategy.counting_stages(ids.shape[1], scores.classes)
-    nans, *counts = scores.count_around(columns[:, :first], tied)
-    if stops:
-        later = [count_unless_padding(*span) for span in itertools.pairwise([first, *stops])]
-        counts = [ops.concatenate(parts, axis=1) for parts in zip(counts, *later, strict=True)]
-
-    has_nan = nans[:, 0] > 0
-    if tied:
-        order = TiedOrder(labels, request.min_grade, ids, grades, counts[0], counts[1], depth)
-        return Ranked(order, has_nan)
-    ranks = ops.cast(counts[0] + 1, "float32")
-    return Ranked(Order(labels, request.min_grade, ids, grades, ranks, listed=False), has_nan)

@@ -9,6 +9,7 @@ from .._backend import ops
 # Up to here, comparing all pairs of two id lists is cheaper than sorting one. It is
 # also the longest reduction that XLA fuses without storing its operand.
 FEW = 32
+LABELS_IN_A_READ = 16  # When counting for more than a few.
 
 
 def is_few(width: int | None) -> bool:
@@ -40,16 +41,18 @@ def bisects(key_dtype: str, k: int) -> bool:
 def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
     """Up to how many labels a row it pays to count the scores ahead of each.
 
-    Fused, at 50,257 classes, each label past the first adds 1 ms, and twice that with
-    averaged ties. Selection adds 0.15 ms for each step of depth, whatever the width.
-    Op by op, a label costs as much as selecting to a depth of about 100, and a first one
-    is cheaper than any selection while the rows fit in cache. In loops, a label adds up
-    to 0.5 ms and a step of depth 0.04 ms.
+    At 50,257 classes, fused, each label past the first adds 1 ms, and twice that with
+    averaged ties, while selection adds 0.15 ms for each step of depth, whatever the width.
+    In loops these figures are 0.5 and 0.04. Either way, sorting whole rows takes 600 ms
+    or more. Op by op, a label costs as much as selecting to a depth of about 100, and a
+    first one is cheaper than any selection while the rows fit in cache.
     """
+    if not (ops.has_row_loops or ops.fuses(classes)):
+        return min(FEW, depth // 100 + (classes < 2048))
+    if depth == classes >= 2048 and ties == "index":  # Averaged ties compare every pair.
+        return min(512, classes // 16)
     if ops.has_row_loops:
         return min(FEW, 1 + depth // 16)
-    if not ops.fuses(classes):
-        return min(FEW, depth // 100 + (classes < 2048))
     return min(FEW, 1 + (7_000 if ties == "index" else 3_500) * depth // classes)
 
 

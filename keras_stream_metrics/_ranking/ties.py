@@ -10,8 +10,11 @@ from .._backend import Tensor, ops
 from .._state.words import from_float64
 from .labels import Labels
 from .lazy import lazy
-from .order import Discount, Gain, Order, first_ranks, flat, reach, reciprocal, sum_where
+from .order import Discount, Gain, Order, flat, reach, reciprocal, sum_where
 from .selection import Scores
+
+# Where no first hit is tied with more, the rest of a deep row needs no arithmetic.
+_SMALL_GROUP = 512
 
 
 class TiedOrder(Order):
@@ -27,7 +30,7 @@ class TiedOrder(Order):
         size: Tensor,
         depth: int,
     ) -> None:
-        super().__init__(labels, min_grade, ids, grades, None, listed=False)
+        super().__init__(labels, min_grade, ids, grades, None, in_order=False)
         self.ahead, self.size, self.depth = ahead, ops.maximum(size, 1), depth
 
     @lazy
@@ -60,17 +63,28 @@ class TiedOrder(Order):
             return self.total(first, discount, k)
         rivals = ops.sum(first, axis=1, keepdims=True)
 
-        def by_rank() -> Tensor:
-            size = ops.max(ops.where(first > 0, self.size, 0), axis=1, keepdims=True)
-            place = ops.arange(self.depth)[None] - ahead
+        size = ops.max(ops.where(first > 0, self.size, 0), axis=1, keepdims=True)
+
+        def by_place(places: int) -> Tensor:
+            place = ops.arange(places)[None]
             left = ops.cast(ops.maximum(size - place, 1), "float32")
-            # The chance of a hit at each rank, given none before it.
-            hazard = ops.where(place >= 0, ops.minimum(rivals / left, 1.0), 0.0)
+            # The chance of a hit at each place in the group, given none before it.
+            hazard = ops.minimum(rivals / left, 1.0)
             missed = ops.cumprod(1 - hazard, axis=1)
             chance = ops.concatenate([hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1)
-            return ops.sum(chance * reach(first_ranks(self.depth), discount, k), axis=2)
+            ranks = ops.cast(ahead + place + 1, "float32")
+            return ops.sum(chance * reach(ranks, discount, k), axis=2)
 
-        return ops.shortcut(ops.all(rivals <= 1), lambda: self.total(first, discount, k), by_rank)
+        def with_rivals() -> Tensor:
+            if self.depth <= _SMALL_GROUP:
+                return by_place(self.depth)
+            all_small = ops.all(size <= _SMALL_GROUP)
+            return ops.shortcut(
+                all_small, lambda: by_place(_SMALL_GROUP), lambda: by_place(self.depth)
+            )
+
+        alone = ops.all(rivals <= 1)
+        return ops.shortcut(alone, lambda: self.total(first, discount, k), with_rivals)
 
     def precision_sum(self, k: Tensor) -> Tensor:
         # A hit at rank r follows `before + (r - ahead - 1) * share` others on average.

@@ -82,7 +82,7 @@ class _Recorder:
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(HOST, name)
-        if name in ("dtype", "shape", "sizes", "fused") or not callable(attribute):
+        if name in ("dtype", "shape", "sizes", "fused", "repeat") or not callable(attribute):
             return attribute
         return functools.partial(self.call, attribute)
 
