@@ -84,11 +84,8 @@ class Batch:
 
     def _read_predictions(self) -> None:
         y_pred, ragged = self._tensors["y_pred"], "y_pred" in self._containers.ragged
-        if "y_pred_present" in self._tensors and self._reading.prediction_format == "scores":
-            remedy = 'Pad the scores with -inf, or pass `prediction_format="ids"` for lists of ids.'
-            refuse("y_pred", "dense scores", "a ragged or sparse tensor", remedy)
         if self._reading.prediction_format == "scores":
-            shapes.check_scores(y_pred, 'Pass `prediction_format="ids"` for retrieved ids.')
+            shapes.check_scores(self._tensors, 'Pass `prediction_format="ids"` for retrieved ids.')
         elif len(y_pred.shape) < 2 or ops.dtype(y_pred) == "bool":
             received = f"{ops.dtype(y_pred)} of shape {ops.shape(y_pred)}"
             refuse("y_pred", "retrieved ids `[rows..., slots]`", received)

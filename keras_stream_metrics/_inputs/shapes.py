@@ -21,8 +21,12 @@ def is_float(x: Tensor) -> bool:
     return "float" in ops.dtype(x)
 
 
-def check_scores(scores: Tensor, remedy_for_integers: str) -> None:
+def check_scores(tensors: Mapping[str, Tensor], remedy_for_ids: str) -> None:
+    scores = tensors["y_pred"]
     shape = ops.shape(scores)
+    if "y_pred_present" in tensors:
+        remedy = f"Pad the scores with -inf. {remedy_for_ids}"
+        refuse("y_pred", "dense scores", "a ragged or sparse tensor", remedy)
     if len(shape) < 2 or shape[-1] in (0, 1):
         refuse(
             "y_pred",
@@ -35,7 +39,7 @@ def check_scores(scores: Tensor, remedy_for_integers: str) -> None:
         remedy = "Fix it with `tf.ensure_shape`, or batch with `drop_remainder=True`."
         refuse("y_pred", "scores with a known class count", f"shape {shape}", remedy)
     if not is_float(scores):
-        refuse("y_pred", "float scores", f"dtype {ops.dtype(scores)}", remedy_for_integers)
+        refuse("y_pred", "float scores", f"dtype {ops.dtype(scores)}", remedy_for_ids)
 
 
 class Rows:

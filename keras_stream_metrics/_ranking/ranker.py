@@ -9,7 +9,7 @@ from . import counting, id_lists, strategy
 from .labels import Exclusion, Labels, ListedLabels, all_labels, leading_labels
 from .order import Order, first_ranks
 from .selection import Scores
-from .ties import TiedList
+from .ties import LOOK_AHEAD, TiedList
 
 
 class Request(NamedTuple):
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     @property
     def selected(self) -> int:
         """How deep a selection it takes, or 0 if that depends on the batch."""
-        return 0 if self.depth is None else self.depth + (self.ties == "average")
+        return 0 if self.depth is None else self.depth + LOOK_AHEAD * (self.ties == "average")
 
 
 class Ranked(NamedTuple):

@@ -63,7 +63,7 @@ def counting_stages(labels: int, classes: int) -> list[int]:
     """
     if labels <= 16 or classes < 2048:
         return [labels]
-    return [2, 12, labels]
+    return [2, 12, labels] if labels <= FEW else [2, labels]
 
 
 def touches_few(shape: tuple[int | None, ...], classes: int) -> bool:

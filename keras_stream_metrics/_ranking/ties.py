@@ -13,6 +13,7 @@ from .lazy import lazy
 from .order import Discount, Gain, Order, flat, reach, reciprocal, sum_where
 from .selection import Scores
 
+LOOK_AHEAD = 1  # The score after the head says whether its last group runs on.
 # Where no first hit is tied with more, the rest of a deep row needs no arithmetic.
 _SMALL_GROUP = 512
 
@@ -103,7 +104,7 @@ class TiedList(TiedOrder):
     """
 
     def __init__(self, labels: Labels, min_grade: float, scores: Scores, depth: int) -> None:
-        deeper = scores.top(min(depth + 1, scores.classes))
+        deeper = scores.top(min(depth + LOOK_AHEAD, scores.classes))
         top = scores.top(depth)
         last = top.keys[:, -1:]
         # Searching from each end gives where a group starts and stops. In a row with

@@ -8,7 +8,6 @@ from .._backend import Tensor, ops
 from .._inputs import shapes
 from .._inputs.arguments import Containers, to_tensors
 from .._inputs.batch import Batch
-from .._options import refuse
 from .._ranking.selection import Scores
 from .._state.ledger import Ledger
 from .._state.slots import DOUBT, FAULTS, POSITION
@@ -82,9 +81,7 @@ def _score(
     for index, metric in plan.accuracies.items():
         if metric.from_scores and scores is None:
             y_pred = tensors["y_pred"]
-            if "y_pred_present" in tensors:
-                refuse("y_pred", "dense scores", "a ragged or sparse tensor", "Pad it.")
-            shapes.check_scores(y_pred, "Leave `from_scores` out to compare ids.")
+            shapes.check_scores(tensors, "Leave `from_scores` out to compare ids.")
             scores = Scores(shapes.Rows(y_pred, len(y_pred.shape) - 1).flatten(y_pred))
         yield (index,), Matches(metric, tensors, containers, scores if metric.from_scores else None)
 

@@ -58,6 +58,7 @@ def _on_host(tensors: Iterable[Tensor]) -> bool:
     return all(x.is_cpu and type(x) in (torch.Tensor, torch.nn.Parameter) for x in tensors)
 
 
+@torch.compiler.disable  # After a graph break, it would be traced as a frame of its own.
 def _run_on_host(
     function: Callable[..., Any], static: Hashable, names: tuple[str, ...], inputs: Sequence[Tensor]
 ) -> list[Tensor]:
