@@ -24,7 +24,7 @@ from ._metrics.measures import (
 )
 from ._plot import plot_at_k
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CoverageAtK",

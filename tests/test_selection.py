@@ -199,3 +199,17 @@ def test_a_graph_takes_any_row_count_in_pieces():
             assert accuracy.totals() == close(
                 {"total": cells[scores % 2 == 0].sum(), "count": cells.sum()}
             )
+
+
+@only_on("tensorflow")
+def test_pieces_take_weights_of_a_known_size_and_no_misfit():
+    import tensorflow as tf
+
+    metric, ids = ksm.StreamingAccuracy(), np.zeros((19, 301), "int32")
+    update = compiled_update(metric, "unknown batch")
+    for count in (17, 25):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            update(y_true=ids, y_pred=ids, sample_weight=np.ones(count))
+    spec = tf.TensorSpec((None, 301), "int32")
+    tf.function(lambda x: metric.update_state(x, x, np.full(19, 2)), [spec])(ids)
+    assert metric.totals() == {"total": 2 * ids.size, "count": 2 * ids.size}

@@ -36,6 +36,7 @@ class KerasOps:
     index_dtype = "int32"
     widest_id_dtype = "int32"
     has_float64 = False
+    on_cpu = False  # Whether XLA compiles for a CPU.
     may_shard_rows = False  # Whether one tensor may span several devices.
 
     all = staticmethod(keras.ops.all)

@@ -36,6 +36,10 @@ class JaxOps(KerasOps):
     def may_shard_rows(self) -> bool:  # type: ignore[override]
         return bool(jax.device_count() > 1)
 
+    @property
+    def on_cpu(self) -> bool:  # type: ignore[override]
+        return bool(jax.default_backend() == "cpu")
+
     def is_concrete(self, x: Tensor) -> bool:
         return not isinstance(x, jax.core.Tracer)
 

@@ -9,14 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
-from tensorflow.python.ops import control_flow_util
 
 from .default import KerasOps, Tensor, aligned_copy
+from .tensorflow_xla import call_under_xla, under_xla
 
 # Below this width XLA, which compiles anew for each batch size, has little to save.
 # At 1,000 classes an update takes 2.9 ms without it.
 _NARROWEST_FUSED_ROW = 256
-_HEX_PLACES = 16 ** np.arange(8, dtype=np.int32)
 
 
 class TensorFlowOps(KerasOps):
@@ -31,6 +30,10 @@ class TensorFlowOps(KerasOps):
     max = staticmethod(tf.reduce_max)
     min = staticmethod(tf.reduce_min)
     untransformed = staticmethod(tf.autograph.experimental.do_not_convert)
+
+    @property
+    def on_cpu(self) -> bool:  # type: ignore[override]
+        return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
 
     def dtype(self, x: Tensor) -> str:
         return str(x.dtype.name)
@@ -53,8 +56,8 @@ class TensorFlowOps(KerasOps):
         return tf.gather(table, indices, axis=axis)
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
-        if isinstance(width, int) and self.fuses(width) and not _under_xla():
-            return _call_under_xla(self.mark, columns, width=width)
+        if isinstance(width, int) and self.fuses(width) and not under_xla():
+            return call_under_xla(self.mark, columns, width=width)
         rows = tf.shape(columns)[0]
         row = tf.broadcast_to(tf.range(rows)[:, None], tf.shape(columns))
         places = tf.stack([row, tf.maximum(columns, 0)], axis=-1)
@@ -65,17 +68,17 @@ class TensorFlowOps(KerasOps):
         return tf.math.unsorted_segment_sum(values, indices, size)
 
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
-        if _under_xla():  # XLA compares every pair: 493 ms against 5 ms.
+        if under_xla():  # XLA compares every pair: 493 ms against 5 ms.
             return super().search(ascending, queries)
         return tf.searchsorted(ascending, queries)
 
     def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
-        if _under_xla():
+        if under_xla():
             return super().count(masks, axes)
         return [tf.reduce_sum(tf.cast(mask, "int32"), axes) for mask in masks]
 
     def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
-        if not _under_xla():
+        if not under_xla():
             return super().sum_together(integers, axis)
         zeros = [tf.constant(0)] * len(integers)
         sums = xla.variadic_reduce(integers, zeros, [axis], _adder(len(integers)))
@@ -83,7 +86,7 @@ class TensorFlowOps(KerasOps):
         return [tf.ensure_shape(x, shape) for x in sums]
 
     def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        if _under_xla():
+        if under_xla():
             return super().top_k(keys, k)
         values, columns = keras.ops.top_k(keys, k)
         return values, columns
@@ -109,12 +112,12 @@ class TensorFlowOps(KerasOps):
         return _traced_on_reuse(function, static, signature)(state, tensors)
 
     def fuses(self, width: int) -> bool:
-        return width >= _NARROWEST_FUSED_ROW or _under_xla()
+        return width >= _NARROWEST_FUSED_ROW or under_xla()
 
     def fused(self, kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
-        if _under_xla() or not self.fuses(tensors[0].shape[-1] or 0):
+        if under_xla() or not self.fuses(tensors[0].shape[-1] or 0):
             return kernel(*tensors, **static)
-        return _call_under_xla(kernel, *tensors, **static)
+        return call_under_xla(kernel, *tensors, **static)
 
     def values(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
         return [tf.convert_to_tensor(variable.value) for variable in variables]
@@ -138,11 +141,6 @@ class TensorFlowOps(KerasOps):
         return np.asarray(strategy.reduce("sum", widened, axis=None))
 
 
-def _under_xla() -> bool:
-    graph = tf.compat.v1.get_default_graph()
-    return bool(control_flow_util.GraphOrParentsInXlaContext(graph))
-
-
 def _replicas(variable: keras.Variable) -> Sequence[tf.Variable]:
     value = variable.value
     return value.values if isinstance(value, tf.distribute.DistributedValues) else [value]
@@ -155,63 +153,6 @@ def _adder(count: int) -> Any:
 
     scalars = [tf.TensorSpec((), "int32")] * (2 * count)
     return tf.function(add, autograph=False).get_concrete_function(*scalars)
-
-
-def _call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
-    specs = tuple(x if x is None else tf.TensorSpec(x.shape, x.dtype) for x in tensors)
-    compiled = _xla_kernel(kernel, tuple(static.items()), specs)
-    return (
-        _in_round_pieces(compiled, tensors) if tensors[0].shape[0] is None else compiled(*tensors)
-    )
-
-
-def _in_round_pieces(kernel: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
-    """Runs a row-by-row kernel on a piece for each hexadecimal digit of the row count.
-
-    XLA takes 0.2 s for each new size, and sequences of any length would bring hundreds.
-    A flat slice of 16 rows is aligned, so it is not copied.
-    """
-    rows = tf.shape(tensors[0])[0]
-
-    def piece(start: Tensor) -> tuple[Tensor, Any]:
-        left = rows - start
-        rounded = left // _HEX_PLACES * _HEX_PLACES
-        size = tf.reduce_min(tf.where(rounded > 0, rounded, left))
-
-        def part(x: Tensor) -> Tensor:
-            if x is None or x.shape[0] == 1:
-                return x
-            # A size that is unknown may yet be a shared 1.
-            shape = tf.shape(x)
-            first = start * tf.cast(shape[0] > 1, "int32")
-            span = tf.stack([first, tf.minimum(first + size, shape[0])])
-            flat_span = tf.cast(span, "int64") * tf.reduce_prod(tf.cast(shape[1:], "int64"))
-            flat = tf.reshape(x, [-1])[flat_span[0] : flat_span[1]]
-            return tf.ensure_shape(
-                tf.reshape(flat, tf.concat([span[1:] - span[:1], shape[1:]], 0)), x.shape
-            )
-
-        return start + size, kernel(*map(part, tensors))
-
-    def extend(start: Tensor, done: Any) -> tuple[Tensor, Any]:
-        stop, more = piece(start)
-        return stop, tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), done, more)
-
-    stop, first = piece(tf.constant(0))
-    shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), first)
-    return tf.while_loop(
-        lambda start, _: start < rows, extend, (stop, first), (tf.TensorShape(()), shapes)
-    )[1]
-
-
-@functools.lru_cache(maxsize=256)
-def _xla_kernel(
-    kernel: Callable[..., Any], static: tuple[tuple[str, Any], ...], specs: tuple[Any, ...]
-) -> Any:
-    def call(*tensors: Tensor) -> Any:
-        return kernel(*tensors, **dict(static))
-
-    return tf.function(call, jit_compile=True, autograph=False).get_concrete_function(*specs)
 
 
 @functools.lru_cache(maxsize=256)

@@ -104,7 +104,7 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 def _best_blocks(maxima: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The k-th maximum, and the k blocks in column order, so that position still breaks ties."""
-    if strategy.bisects(ops.dtype(maxima), k):
+    if strategy.bisects(k):
         return bisection.best_set(maxima, k)
     best, blocks = _select(maxima, None, k)
     return best[:, -1:], ops.sort(blocks, axis=1)

@@ -29,13 +29,13 @@ def block_size(width: int | None, k: int) -> int | None:
     return size if 3 * k * size <= width else None
 
 
-def bisects(key_dtype: str, k: int) -> bool:
-    """Whether to find the best blocks by bisection, which needs integer keys.
+def bisects(k: int) -> bool:
+    """Whether to find the best blocks by bisection.
 
-    It takes 3.5 ms for 1,570 blocks whatever k. XLA's top-k takes 1.6 ms at k = 20 and
-    8.3 ms at k = 100.
+    That takes 3.5 ms for 1,570 blocks whatever k. On a CPU, XLA's top-k is a heap on one
+    thread, which takes 1.6 ms at k = 20 and 8.3 ms at k = 100.
     """
-    return k >= 50 and key_dtype.startswith("int")
+    return k >= 50 and ops.on_cpu
 
 
 def labels_worth_counting(classes: int, depth: int, ties: str) -> int:

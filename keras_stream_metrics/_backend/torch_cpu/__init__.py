@@ -2,7 +2,7 @@
 
 An update is one pass over the scores and then small operations, which NumPy starts in a
 third of torch's time. `torch.compile` sees the whole update as one operator: tracing it
-takes 26 s for 15 metrics, and gives slower code.
+takes 26 s for 15 metrics, and gives slower code for wide rows.
 """
 
 import functools

@@ -1,0 +1,77 @@
+"""Calls a row-by-row kernel under XLA, from TensorFlow code that is not."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.ops import control_flow_util
+
+from .default import Tensor
+
+_HEX_PLACES = 16 ** np.arange(8, dtype=np.int64)
+
+
+def under_xla() -> bool:
+    graph = tf.compat.v1.get_default_graph()
+    return bool(control_flow_util.GraphOrParentsInXlaContext(graph))
+
+
+def call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
+    specs = tuple(x if x is None else tf.TensorSpec(x.shape, x.dtype) for x in tensors)
+    compiled = _xla_kernel(kernel, tuple(static.items()), specs)
+    rows = {x.shape[0] for x in tensors if x is not None}
+    if tensors[0].shape[0] is None and rows <= {None, 1}:
+        return _in_round_pieces(compiled, tensors)
+    return compiled(*tensors)
+
+
+def _in_round_pieces(kernel: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+    """Runs the kernel on a piece for each hexadecimal digit of the row count.
+
+    XLA takes 0.2 s for each new size, and sequences of any length would bring hundreds.
+    A flat slice of 16 rows is aligned, so it is not copied.
+    """
+    rows = tf.shape(tensors[0], "int64")[0]
+
+    def piece(start: Tensor) -> tuple[Tensor, Any]:
+        left = rows - start
+        rounded = left // _HEX_PLACES * _HEX_PLACES
+        size = tf.reduce_min(tf.where(rounded > 0, rounded, left))
+
+        def part(x: Tensor) -> Tensor:
+            if x is None or x.shape[0] == 1:
+                return x
+            shape = tf.shape(x, "int64")
+            # A size that is unknown may yet be a shared 1. Any other misfit fails to reshape.
+            total, first, count = tf.unstack(
+                tf.where(
+                    shape[0] == 1, np.array([1, 0, 1], np.int64), tf.stack([rows, start, size])
+                )
+            )
+            step = tf.reduce_prod(shape[1:])
+            flat = tf.reshape(x, [total * step])[first * step : (first + count) * step]
+            return tf.ensure_shape(tf.reshape(flat, tf.concat([[count], shape[1:]], 0)), x.shape)
+
+        return start + size, kernel(*map(part, tensors))
+
+    def extend(start: Tensor, done: Any) -> tuple[Tensor, Any]:
+        stop, more = piece(start)
+        return stop, tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), done, more)
+
+    stop, first = piece(tf.constant(0, "int64"))
+    shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), first)
+    return tf.while_loop(
+        lambda start, _: start < rows, extend, (stop, first), (tf.TensorShape(()), shapes)
+    )[1]
+
+
+@functools.lru_cache(maxsize=256)
+def _xla_kernel(
+    kernel: Callable[..., Any], static: tuple[tuple[str, Any], ...], specs: tuple[Any, ...]
+) -> Any:
+    def call(*tensors: Tensor) -> Any:
+        return kernel(*tensors, **dict(static))
+
+    return tf.function(call, jit_compile=True, autograph=False).get_concrete_function(*specs)
