@@ -80,7 +80,7 @@ def test_one_compiled_graph_serves_many_metrics_each_with_its_own_options():
 
     torch.compiler.reset()
     step = torch.compile(lambda m, *batch: m.update_state(*batch), fullgraph=True, backend="eager")
-    scores = torch.arange(20.0).flip(0)[None]
+    scores = torch.arange(300.0).flip(0)[None]
     for k in range(1, 13):  # More than torch would recompile for.
         metric = ksm.PrecisionAtK(k)
         step(metric, torch.tensor([0]), scores)
