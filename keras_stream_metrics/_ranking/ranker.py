@@ -22,7 +22,6 @@ class Request(NamedTuple):
     listed: bool  # The ids of irrelevant items in the top k matter too.
     by_label: bool  # Something is summed for the class of each label.
 
-    @property
     def selected(self) -> int:
         """How deep a selection it takes, or 0 if that depends on the batch."""
         return 0 if self.depth is None else self.depth + LOOK_AHEAD * (self.ties == "average")
@@ -64,8 +63,8 @@ class Ranker:
             )
 
         counts = self._labels_worth_trying(request)
-        if counts and scores is not None and request.selected:
-            scores.top(min(request.selected, scores.classes))  # For all branches, and later ones.
+        if counts and scores is not None and request.selected():
+            scores.top(min(request.selected(), scores.classes))  # For all branches, and later ones.
         return from_fewest(counts, scores)
 
     def _labels_worth_trying(self, request: Request) -> list[int]:
@@ -103,11 +102,11 @@ class Ranker:
             return Ranked(*counting.rank_labels(labels, scores, request.min_grade, tied, depth))
         if request.ties == "average":
             head = TiedList(labels, request.min_grade, scores, depth)
-            return Ranked(head, scores.top(depth).has_nan)
+            return Ranked(head, scores.top(depth).has_nan())
         top = scores.top(depth)
         grades = labels.grades_of(top.ids)
         order = Order(labels, request.min_grade, top.ids, grades, first_ranks(depth), in_order=True)
-        return Ranked(order, top.has_nan)
+        return Ranked(order, top.has_nan())
 
     def _rank_retrieved(self, request: Request, labels: Labels) -> Ranked:
         ids = self._batch.retrieved

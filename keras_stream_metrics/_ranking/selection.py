@@ -13,8 +13,7 @@ class Top(NamedTuple):
     keys: Tensor  # See `ops.keys`. A NaN anywhere in the row comes first.
     ids: Tensor  # -1 where exclusion has left too few items.
 
-    @property
-    def has_nan(self) -> Tensor:
+    def has_nan(self) -> Tensor:  # torch 2.10 cannot compile a named tuple's property.
         return ops.is_nan(self.keys[:, 0])
 
 

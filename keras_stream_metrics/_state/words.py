@@ -14,7 +14,11 @@ _EXPONENT_BITS = 0x7F80_0000
 _LONGEST_RUN = 2**13
 
 
-def exact_sum(values: Tensor, add_up: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+def _over_rows(values: Tensor) -> Tensor:
+    return ops.sum(values, axis=1)
+
+
+def exact_sum(values: Tensor, add_up: Callable[[Tensor], Tensor] = _over_rows) -> Tensor:
     """Sums non-negative `[lines, rows]` values into words `[2, lines]`.
 
     Each value is cut into a whole number of units, which add up exactly as
@@ -27,7 +31,6 @@ def exact_sum(values: Tensor, add_up: Callable[[Tensor], Tensor] | None = None) 
     """
     unit = _unit(values)
     units = ops.floor(values / unit)
-    add_up = add_up or (lambda part: ops.sum(part, axis=1))
     whole = ops.cast(add_up(ops.cast(units, "int32")), "int32")
     remainder = add_up(values - units * unit)
     high, low = split_count(whole)

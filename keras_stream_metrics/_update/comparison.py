@@ -157,7 +157,7 @@ def top_matches(
         equal = operator.eq(*comparable(ids, top.ids[:, 0]))
         kept = ids >= 0 if ignored is None else (ids >= 0) & (ids != ignored)
         kept = kept if inexact is None else kept | inexact
-    masks = (equal, kept, top.has_nan, bad_label, inexact)
+    masks = (equal, kept, top.has_nan(), bad_label, inexact)
     return tuple(x if x is None else ops.reshape(x, rows.sizes) for x in masks)
 
 

@@ -76,7 +76,7 @@ class BatchGroup:
         )
         groups = _grouped(members, lambda m: (m.ties, m.min_grade, m.k is None, m._cut_at_relevant))
         # Deepest first, so that the rest can reuse its selection.
-        self.orders = sorted(map(OrderGroup, groups), key=lambda g: -g.request.selected)
+        self.orders = sorted(map(OrderGroup, groups), key=lambda g: -g.request.selected())
 
     def score(
         self, batch: Batch, unfiltered: Scores | None, by_class: dict[int, Tensor]
