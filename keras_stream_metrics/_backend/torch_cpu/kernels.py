@@ -117,7 +117,7 @@ def _selector(integer: Any, infinity: int, key_of: Any, matrix: Any) -> tuple[An
 
     def select(bits: Any, excluded: Any, found: Any) -> None:
         width, k = bits.shape[1], found.shape[1]
-        size = 128 if width >= 1024 * k else 32
+        size = 128 if width >= 1024 * k else 64  # LLVM unrolls 32 and then uses no SIMD.
         whole = width // size
         maxima = np.empty(whole + 1, integer)
         keys, columns = np.empty(k, integer), np.empty(k, np.int64)
@@ -127,7 +127,7 @@ def _selector(integer: Any, infinity: int, key_of: Any, matrix: Any) -> tuple[An
                 if size == 128:
                     maxima[block] = maximum(row, mask, block * 128, 128)
                 else:
-                    maxima[block] = maximum(row, mask, block * 32, 32)
+                    maxima[block] = maximum(row, mask, block * 64, 64)
             maxima[whole] = maximum(row, mask, whole * size, width - whole * size)
 
             # The k-th highest maximum is a bound that k scores reach, and few pass.
