@@ -1,7 +1,7 @@
 """Records the NumPy calls of a pure function, to repeat them without the code around them.
 
 That code checks shapes and picks strategies, with the same outcome for every batch of one
-shape, and is three quarters of a small update. Each `shortcut` forks the record.
+shape, and is about half of a small update. Each `shortcut` forks the record.
 """
 
 import functools
