@@ -65,7 +65,8 @@ def top_ids(scores, k, **more):
     ],
 )
 def test_the_top_k_equals_a_stable_sort(width, k, dtype):
-    assert BACKEND == "torch" or strategy.block_size(width, k)
+    too_deep_for_blocks = (BACKEND, k) == ("torch", 700)
+    assert bool(strategy.block_size(width, k)) != too_deep_for_blocks
     rows = hard_rows(width)
     scores = keras.ops.cast(np.stack(list(rows.values())).astype("float32"), dtype)
     rounded = keras.ops.convert_to_numpy(scores).astype("float64")
