@@ -73,6 +73,10 @@ def _grain(work_of_a_row: int) -> int:
     return _WORK_OF_A_THREAD // work_of_a_row or 1
 
 
+def _matrix_of(kind: Any) -> Any:
+    return numba.types.Array(numba.from_dtype(kind), 2, "A", readonly=True)
+
+
 @functools.cache
 def _compiled(make: Any, dtype: np.dtype, masked: bool) -> tuple[Any, Any]:
     """One kernel for any layout of the arrays, and the integer type that it reads."""
@@ -86,11 +90,8 @@ def _compiled(make: Any, dtype: np.dtype, masked: bool) -> tuple[Any, Any]:
         key = integer(-magnitude) if bits <= integer(infinity + ~magnitude_bits) else magnitude
         return integer(key_if_excluded) if is_excluded & (key <= integer(infinity)) else key
 
-    def matrix(kind: Any) -> Any:
-        return numba.types.Array(numba.from_dtype(kind), 2, "A", readonly=True)
-
-    loop, *rest = make(integer, infinity, key_of, matrix)
-    signature = (matrix(integer), matrix(np.bool_) if masked else numba.none, *rest)
+    loop, *rest = make(integer, infinity, key_of)
+    signature = (_matrix_of(integer), _matrix_of(np.bool_) if masked else numba.none, *rest)
     return numba.njit(signature, nogil=True, error_model="numpy")(loop), integer
 
 
@@ -104,7 +105,7 @@ def _is_set(mask: Any, column: Any) -> Any:
     return False if mask is None else mask[column]
 
 
-def _selector(integer: Any, infinity: int, key_of: Any, matrix: Any) -> tuple[Any, ...]:
+def _selector(integer: Any, infinity: int, key_of: Any) -> tuple[Any, ...]:
     below_all = np.iinfo(integer).min
 
     @_inlined
@@ -176,7 +177,7 @@ def _replace_worst(keys: Any, columns: Any, size: int, key: Any, column: int) ->
     keys[slot], columns[slot] = key, column
 
 
-def _counter(integer: Any, infinity: int, key_of: Any, matrix: Any) -> tuple[Any, ...]:
+def _counter(integer: Any, infinity: int, key_of: Any) -> tuple[Any, ...]:
     below_all = np.iinfo(integer).min
 
     def count(bits: Any, excluded: Any, pivots: Any, limits: Any, counts: Any) -> None:
@@ -202,4 +203,4 @@ def _counter(integer: Any, infinity: int, key_of: Any, matrix: Any) -> tuple[Any
                     counts[1, index, item] += higher
                     counts[2, index, item] += equal
 
-    return count, matrix(integer), matrix(np.int64), numba.int64[:, :, :]
+    return count, _matrix_of(integer), _matrix_of(np.int64), numba.int64[:, :, :]
