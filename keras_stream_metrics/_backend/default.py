@@ -15,6 +15,12 @@ _KEY_LAYOUT = {
 }
 
 
+def identity_of(kind: str, dtype: str) -> np.ndarray:
+    """The integer from which a "sum", "max" or "min" starts."""
+    limits = np.iinfo(dtype)
+    return np.array({"sum": 0, "max": limits.min, "min": limits.max}[kind], dtype)
+
+
 def aligned_copy(array: np.ndarray) -> np.ndarray:
     """A copy that JAX and TensorFlow take as it is. Their own takes five times as long."""
     memory = np.empty(array.nbytes + 64, np.uint8)
@@ -27,9 +33,8 @@ def aligned_copy(array: np.ndarray) -> np.ndarray:
 class KerasOps:
     """The portable default. A backend overrides what is measured to pay."""
 
-    # Costs that `_ranking/strategy.py` weighs. XLA fuses a reduction into its
-    # producer only up to 32 elements; at 64 it copies the scores (1.7 -> 29 ms).
-    block_sizes: tuple[int, ...] = (32, 8, 4)
+    # Costs that `_ranking/strategy.py` weighs.
+    block_sizes: tuple[int, ...] = (256, 128, 64, 32, 16, 8, 4)
     narrowest_blocked_row = 256
     has_row_loops = False
 
@@ -152,19 +157,32 @@ class KerasOps:
         steps = width.bit_length() if isinstance(width, int) else 31
         return self.repeat(steps, halve, (low, low + width))[0]
 
+    # Reductions in one read
+
+    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
+        """The "sum", "max" or "min" of each of several tensors of one shape and dtype.
+
+        XLA fuses a reduction of several operands with what computes them, and vectorises it
+        along the axis. A lone operand of over 32 elements is stored first: 26 ms against 3.
+        """
+        return [getattr(self, kind)(x, axis=axis) for kind, x in zip(kinds, integers, strict=True)]
+
     def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
         """The number of true entries of each mask, all of one shape."""
-        # XLA fuses a reduction of several operands, but stores the operand of a plain
-        # sum (3 ms against 26 ms). So a lone mask gets a companion, which must be used.
+        # A lone mask gets a companion, which must be used.
         operands = [*masks, ~masks[0]] if len(masks) == 1 else masks
-        counts = self.sum_together([self.cast(mask, "int32") for mask in operands], axes[-1])
+        integers = [self.cast(mask, "int32") for mask in operands]
+        counts = self.reduce_together(("sum",) * len(integers), integers, axes[-1])
         if len(masks) == 1:
             counts = [self.where(counts[1] >= 0, counts[0], 0)]
         # One axis first, as a reduction to a scalar runs on one thread.
         return [self.sum(count, axis=axes[:-1]) if axes[:-1] else count for count in counts]
 
-    def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
-        return [self.sum(x, axis=axis) for x in integers]
+    def block_maxima(self, keys: Tensor) -> Tensor:
+        """Of `[rows, blocks, size]` keys. With a companion, 0.9 ms against 3.3 at a size of 32."""
+        if keys.shape[2] < 32:
+            return self.max(keys, axis=2)
+        return self.maximum(*self.reduce_together(("max", "min"), [keys, keys], 2))
 
     def mask_pair(self, test: Callable[[Any, Any], Any], x: Tensor) -> Any:
         """The two masks of `test(x, floor)`, which must suit a single number as well."""

@@ -13,7 +13,9 @@ from jax.experimental import multihost_utils
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import NamedSharding, PartitionSpec
 
-from .default import KerasOps, Tensor, aligned_copy
+from .default import KerasOps, Tensor, aligned_copy, identity_of
+
+_STEPS = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
 
 
 class JaxOps(KerasOps):
@@ -61,11 +63,12 @@ class JaxOps(KerasOps):
     def sort(self, x: Tensor, axis: int) -> Tensor:
         return jnp.sort(x, axis=axis, stable=False)
 
-    def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
-        def add(left: Any, right: Any) -> list[Tensor]:
-            return [a + b for a, b in zip(left, right, strict=True)]
+    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
+        def step(left: Any, right: Any) -> list[Tensor]:
+            return [_STEPS[kind](a, b) for kind, a, b in zip(kinds, left, right, strict=True)]
 
-        return list(jax.lax.reduce(integers, [np.int32(0)] * len(integers), add, [axis]))
+        starts = [identity_of(kind, self.dtype(integers[0])) for kind in kinds]
+        return jax.lax.reduce(integers, starts, step, [axis])
 
     def float_top_k(self, floats: Tensor, k: int) -> tuple[Tensor, Tensor]:
         if not self.may_shard_rows:

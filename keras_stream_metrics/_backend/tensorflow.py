@@ -8,10 +8,9 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla
 
 from .default import KerasOps, Tensor, aligned_copy
-from .tensorflow_xla import call_under_xla, under_xla
+from .tensorflow_xla import call_under_xla, under_xla, variadic_reduce
 
 # Below this width XLA, which compiles anew for each batch size, has little to save.
 # At 1,000 classes an update takes 2.9 ms without it.
@@ -77,13 +76,9 @@ class TensorFlowOps(KerasOps):
             return super().count(masks, axes)
         return [tf.reduce_sum(tf.cast(mask, "int32"), axes) for mask in masks]
 
-    def sum_together(self, integers: list[Tensor], axis: int) -> list[Tensor]:
-        if not under_xla():
-            return super().sum_together(integers, axis)
-        zeros = [tf.constant(0)] * len(integers)
-        sums = xla.variadic_reduce(integers, zeros, [axis], _adder(len(integers)))
-        shape = integers[0].shape[:axis] + integers[0].shape[axis + 1 :]
-        return [tf.ensure_shape(x, shape) for x in sums]
+    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
+        reduce = variadic_reduce if under_xla() else super().reduce_together
+        return reduce(kinds, integers, axis)
 
     def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
         if under_xla():
@@ -144,15 +139,6 @@ class TensorFlowOps(KerasOps):
 def _replicas(variable: keras.Variable) -> Sequence[tf.Variable]:
     value = variable.value
     return value.values if isinstance(value, tf.distribute.DistributedValues) else [value]
-
-
-@functools.cache
-def _adder(count: int) -> Any:
-    def add(*terms: Tensor) -> tuple[Tensor, ...]:
-        return tuple(a + b for a, b in zip(terms[:count], terms[count:], strict=True))
-
-    scalars = [tf.TensorSpec((), "int32")] * (2 * count)
-    return tf.function(add, autograph=False).get_concrete_function(*scalars)
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Calls a row-by-row kernel under XLA, from TensorFlow code that is not."""
+"""XLA from TensorFlow: its reductions, and its kernels in a graph that it does not compile."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -6,16 +6,34 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.ops import control_flow_util
 
-from .default import Tensor
+from .default import Tensor, identity_of
 
 _HEX_PLACES = 16 ** np.arange(8, dtype=np.int64)
+_STEPS = {"sum": tf.add, "max": tf.maximum, "min": tf.minimum}
 
 
 def under_xla() -> bool:
     graph = tf.compat.v1.get_default_graph()
     return bool(control_flow_util.GraphOrParentsInXlaContext(graph))
+
+
+def variadic_reduce(kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> list[Tensor]:
+    dtype, shape = integers[0].dtype.name, integers[0].shape
+    starts = [tf.constant(identity_of(kind, dtype)) for kind in kinds]
+    results = xla.variadic_reduce(integers, starts, [axis], _reducer(kinds, dtype))
+    return [tf.ensure_shape(x, shape[:axis] + shape[axis + 1 :]) for x in results]
+
+
+@functools.cache
+def _reducer(kinds: tuple[str, ...], dtype: str) -> Any:
+    def step(*terms: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_STEPS[kind](*terms[i :: len(kinds)]) for i, kind in enumerate(kinds))
+
+    scalars = [tf.TensorSpec((), dtype)] * (2 * len(kinds))
+    return tf.function(step, autograph=False).get_concrete_function(*scalars)
 
 
 def call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:

@@ -118,6 +118,9 @@ class TorchOps(KerasOps):
     def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
         return [mask.sum(axes, dtype=torch.int32) for mask in masks]
 
+    def block_maxima(self, keys: Tensor) -> Tensor:
+        return self.max(keys, axis=2)
+
     def keys(self, scores: Tensor) -> Tensor:
         # Floats serve: torch keeps NaN in a maximum and has one zero.
         return scores if self.dtype(scores) == "float64" else self.cast(scores, "float32")

@@ -121,7 +121,7 @@ def _block_maxima(scores: Tensor, excluded: Tensor, size: int) -> Tensor:
     blocks = ops.shape(scores)[1] // size
     whole = slice(0, blocks * size)
     keys = _keys(scores[:, whole], None if excluded is None else excluded[:, whole])
-    return ops.max(ops.reshape(keys, (-1, blocks, size)), axis=2)
+    return ops.block_maxima(ops.reshape(keys, (-1, blocks, size)))
 
 
 def _is_lowest(keys: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ def block_size(width: int | None, k: int) -> int | None:
     """
     if width is None or width < ops.narrowest_blocked_row:
         return None
-    balanced = [size for size in ops.block_sizes if size * size * k <= 4 * width]
+    balanced = [size for size in ops.block_sizes if size * size * k <= 3 * width]
     size = balanced[0] if balanced else ops.block_sizes[-1]
     return size if 3 * k * size <= width else None
 

@@ -81,7 +81,9 @@ def _sums_of_runs(terms: list[Tensor]) -> list[Tensor]:
         else:
             units = x * (1 / unit)
             integers += [ops.floor(units), (units - ops.floor(units)) * fine]
-    together = ops.sum_together([ops.cast(x, "int32") for x in integers], 1)
+    together = ops.reduce_together(
+        ("sum",) * len(integers), [ops.cast(x, "int32") for x in integers], 1
+    )
     sums = (ops.cast(x, "float32") for x in together)
     return [next(sums) if m else (next(sums) + next(sums) / fine) * unit[:, 0] for m in is_mask]
 
