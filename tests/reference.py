@@ -59,7 +59,8 @@ def row_ratio(kind, config, row, served):
         binary = dcg([1] * min(k, count)) or 1
         return dcg(gains) / binary, dcg(best) / binary
     if kind.endswith("DCGAtK"):
-        gains = {i: g if config["gain"] == "linear" else 2**g - 1 for i, g in grades.items()}
+        linear = config["gain"] == "linear"
+        gains = {i: g if linear else math.expm1(g * math.log(2)) for i, g in grades.items()}
         ideal = dcg(sorted(gains.values(), reverse=True)[:k]) if kind == "NDCGAtK" else 1
         return dcg([gains.get(i, 0) for i in top]) / (ideal or 1), 1
     if not hits:

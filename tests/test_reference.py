@@ -145,3 +145,34 @@ def test_k_past_the_class_count_reads_the_whole_row():
     names = ["recall@9", "hit_rate@9", "mrr@9", "map@9", "ndcg@9", "r_precision"]
     metrics = ksm.MetricCollection(names)
     assert evaluate(metrics, as_batch(rows)) == expected(metrics, rows)
+
+
+@pytest.mark.parametrize("form", ["dense", "packed"])
+@pytest.mark.parametrize(
+    ("gain", "grades"),
+    [
+        ("linear", [3e38, 2e38, 3e38]),
+        ("linear", [2e-38, 3e-38, 2e-38]),
+        ("exponential", [127, 126, 127]),
+        ("exponential", [900, 3, 901]),
+        ("exponential", [31, 29, 1]),
+        ("exponential", [2e-38, 3e-38, 2e-38]),
+    ],
+)
+def test_ndcg_of_gains_at_the_limits_of_float32(form, gain, grades):
+    rows = [Row(np.float32([4, 3, 2, 1, 0]), dict(zip([2, 3, 4], grades, strict=True)))]
+    metrics = ksm.MetricCollection(["ndcg@3", "ndcg"], gain=gain)
+    assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)
+
+
+def test_a_gain_that_overflows_past_the_cutoff_does_no_harm():
+    metrics = ksm.MetricCollection(["dcg@2", "dcg@4"], gain="exponential")
+    rows = [Row(np.float32([4, 3, 2, 1, 0]), {0: 2, 3: 200})]
+    assert evaluate(metrics, as_batch(rows, "packed")) == close({"dcg_at_2": 3, "dcg_at_4": np.nan})
+
+
+@pytest.mark.parametrize("form", ["ids", "dense"])
+def test_a_min_grade_that_float32_rounds_to_zero_leaves_zeros_irrelevant(form):
+    rows = random_rows(0, 4, 9)
+    metrics = ksm.MetricCollection(["precision@3", "recall@3"], min_grade=1e-300)
+    assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)

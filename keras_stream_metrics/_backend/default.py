@@ -184,6 +184,11 @@ class KerasOps:
             return self.max(keys, axis=2)
         return self.maximum(*self.reduce_together(("max", "min"), [keys, keys], 2))
 
+    def bounds(self, floats: Tensor) -> list[Tensor]:
+        """Each row's minimum and maximum. The maximum is NaN if any entry is."""
+        keys = self.keys(floats)
+        return [self._floats_of(x) for x in self.reduce_together(("min", "max"), [keys, keys], 1)]
+
     def mask_pair(self, test: Callable[[Any, Any], Any], x: Tensor) -> Any:
         """The two masks of `test(x, floor)`, which must suit a single number as well."""
         return test(x, self.floor)
@@ -206,6 +211,10 @@ class KerasOps:
         # As integers, the negative numbers come first, up to -inf. NaNs of that sign follow.
         return self.where(bits <= infinity + ~magnitude_bits, -magnitude, magnitude)
 
+    def _floats_of(self, keys: Tensor) -> Tensor:
+        float_dtype, magnitude_bits, _ = _KEY_LAYOUT[self.dtype(keys)]
+        return self.bitcast(self.where(keys < 0, -keys | ~magnitude_bits, keys), float_dtype)
+
     def is_nan(self, keys: Tensor) -> Tensor:
         return keys > _KEY_LAYOUT[self.dtype(keys)][2]
 
@@ -220,11 +229,8 @@ class KerasOps:
     def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """The k largest keys of each row and their columns, lower column first."""
         # XLA has a top-k for float32 alone, and sorts the row for other dtypes.
-        float_dtype, magnitude_bits, _ = _KEY_LAYOUT[self.dtype(keys)]
-        bits = self.where(keys < 0, -keys | ~magnitude_bits, keys)
-        floats = self.bitcast(bits, float_dtype)
-        width = self.shape(keys)[1]
-        if float_dtype == "float32" or width is None or width <= 8 * k:
+        floats, width = self._floats_of(keys), self.shape(keys)[1]
+        if self.dtype(floats) == "float32" or width is None or width <= 8 * k:
             values, columns = self.float_top_k(floats, k)
             return self.keys(values), columns
         rounded, first = self.float_top_k(self.cast(floats, "float32"), k + 1)

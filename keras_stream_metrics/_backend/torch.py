@@ -121,6 +121,9 @@ class TorchOps(KerasOps):
     def block_maxima(self, keys: Tensor) -> Tensor:
         return self.max(keys, axis=2)
 
+    def bounds(self, floats: Tensor) -> list[Tensor]:
+        return [self.min(floats, axis=1), self.max(floats, axis=1)]
+
     def keys(self, scores: Tensor) -> Tensor:
         # Floats serve: torch keeps NaN in a maximum and has one zero.
         return scores if self.dtype(scores) == "float64" else self.cast(scores, "float32")

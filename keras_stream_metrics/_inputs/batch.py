@@ -1,6 +1,5 @@
 """Reads the tensors of one update as a batch of rows to rank."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from .._backend import Tensor, ops
 from .._options import refuse
 from . import shapes
 from .arguments import Containers
+from .dense import DenseGrades, is_bad_grade
 from .ids import comparable, pad_columns, read_ids
 from .label_form import label_form
 from .shapes import Rows
@@ -31,8 +31,8 @@ class Batch:
         scores: `[rows, classes]`, or `None` beside `retrieved` ids `[rows, slots]`.
         classes: The width of `scores`, or `None`.
         slots: The width of `retrieved`, if it is known and was the caller's choice.
-        label_ids: `[rows, labels]`, negative for padding; `None` for dense labels.
-        grades: Non-negative, shaped like `label_ids` or `[rows, classes]`, 0 for padding.
+        label_ids: `[rows, labels]`, negative for padding; `None` beside `dense` labels.
+        grades: Non-negative, shaped like `label_ids`, 0 for padding.
         graded: Whether grades other than 0 and 1 are possible.
         largest_grade: `[rows]` before exclusion, if `graded`.
         excluded_ids: `[rows, ids]` or `None`.
@@ -49,6 +49,8 @@ class Batch:
         self.scores: Tensor = None
         self.retrieved: Tensor = None
         self.label_ids: Tensor = None
+        self.grades: Tensor = None
+        self.dense: DenseGrades | None = None
         self.largest_grade: Tensor = None
         self.excluded_ids: Tensor = None
         self.excluded_mask: Tensor = None
@@ -105,15 +107,14 @@ class Batch:
         form = label_form(self._tensors, self._containers, self.rows, self.classes, asked)
         values, present = self._flat("y_true")
         if form == "matrix":
-            self._list_labels(self._tensors["y_true_columns"], self._dense_grades(values))
+            self._read_matrix(self._tensors["y_true_columns"], values)
         elif form == "dense":
-            self.grades = self._dense_grades(values)
-            self._ignore_dense_column()
+            self._read_dense(values)
         elif form == "packed":
             ids = self._ids(values[:, :, 0], None if present is None else present[:, :, 0])
             grades = _with_a_column(ops.cast(values[:, :, 1], "float32"), 0)
             grades = ops.where(ids >= 0, grades, 0.0)
-            self._flag("bad_label", ~(abs(grades) < math.inf))
+            self._flag("bad_label", is_bad_grade(grades))
             self._exclude_ids(ops.where(grades < 0, ids, -1))
             self._list_labels(ops.where(grades < 0, -1, ids), ops.maximum(grades, 0.0))
         else:
@@ -149,33 +150,29 @@ class Batch:
             self.grades, self.graded = ops.where(ids >= 0, grades, 0.0), True
             self.largest_grade = ops.max(self.grades, axis=1)
 
-    def _dense_grades(self, values: Tensor) -> Tensor:
-        grades = ops.cast(values, "float32")
-        if ops.dtype(values) == "bool":
-            return grades
-        self.graded = True
-        self._flag("bad_label", shapes.has_bad_grade(grades))
+    def _flag_grades(self, grades: Tensor) -> None:
+        self._flag("bad_label", is_bad_grade(grades))
         if self._reading.negative_grades is None:
-            self._flag("negative_grade", ops.min(grades, axis=1) < 0)
-            return grades
-        if self._reading.negative_grades == "exclude":
-            if self._containers.matrix_width is None:
-                self.excluded_mask = grades < 0
-            else:
-                self._exclude_ids(ops.where(grades < 0, self._tensors["y_true_columns"], -1))
-        return ops.maximum(grades, 0.0)
+            self._flag("negative_grade", grades < 0)
 
-    def _ignore_dense_column(self) -> None:
-        ignored, width = self._reading.ignore_class, ops.sizes(self.grades)[1]
-        if ignored is not None and ignored >= 0:
-            is_ignored = ops.arange(width) == ignored
-            held = ops.any(self.grades[:, ignored : ignored + 1] > 0, axis=1)
-            self.grades = ops.where(is_ignored, 0.0, self.grades)
-            self.weights = shapes.keep(self.weights, ~held | (ops.max(self.grades, axis=1) > 0))
-            if self.excluded_mask is not None:
-                self.excluded_mask = self.excluded_mask & ~is_ignored
-        if self.graded:
-            self.largest_grade = ops.max(self.grades, axis=1)
+    def _read_matrix(self, columns: Tensor, values: Tensor) -> None:
+        grades = ops.cast(values, "float32")
+        self._flag_grades(grades)
+        if self._reading.negative_grades == "exclude":
+            self._exclude_ids(ops.where(grades < 0, columns, -1))
+        self._list_labels(columns, ops.maximum(grades, 0.0))
+
+    def _read_dense(self, values: Tensor) -> None:
+        self.dense = dense = DenseGrades(values, self._reading.ignore_class)
+        self.graded = ops.dtype(values) != "bool"
+        if self.graded or dense.ignored is not None:
+            self.largest_grade, extremes = dense.extremes()
+            self._flag_grades(extremes)
+        for column in dense.ignored_column():
+            kept = (self.largest_grade > 0) | ~ops.any(column > 0, axis=1)
+            self.weights = shapes.keep(self.weights, kept)
+        if self.graded and self._reading.negative_grades == "exclude":
+            self.excluded_mask = dense.negatives()
 
     def _read_exclude(self) -> None:
         exclude, rank = self._tensors["exclude"], len(self.rows.shape)

@@ -98,8 +98,3 @@ def keep(weights: Tensor | None, kept: Tensor) -> Tensor:
 
 def is_bad_weight(weights: Tensor) -> Tensor:
     return ~((weights >= 0) & (weights < math.inf))
-
-
-def has_bad_grade(grades: Tensor) -> Tensor:
-    """Whether each row holds NaN or infinity, by a sum, as XLA's maximum drops NaN."""
-    return ~(abs(ops.sum(grades, axis=1)) < math.inf)

@@ -81,6 +81,9 @@ class PropensityMetric(RankingMetric):
             expected = f"a number for each of the {batch.classes} classes of `y_pred`"
             refuse("inverse_propensity", expected, f"{self._table.shape[0]} numbers")
 
+    def _reads_each_label(self) -> bool:
+        return True
+
     def _faults(self, ranking: Ranking) -> dict[str, Tensor]:
         ids, grades = ranking.order.labels.items
         relevant = ranking.relevance(ids, grades)
@@ -141,7 +144,8 @@ class PropensityNDCGAtK(PropensityMetric):
     def _measure(self, ranking: Ranking) -> Pooled:
         score, best = self._scored(ranking, logarithmic)
         # At least 1 unless the row is empty, and then both sums are 0.
-        binary = ops.maximum(ranking.ideal(ranking.best(ranking.relevance), logarithmic), 1.0)
+        relevant = ranking.best_from(ranking.order.min_grade)
+        binary = ops.maximum(ranking.ideal(relevant, logarithmic), 1.0)
         return Pooled(score / binary, best / binary)
 
 

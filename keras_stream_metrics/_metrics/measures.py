@@ -212,7 +212,15 @@ class DCGAtK(GradedMetric):
     _bounded = False
 
     def _measure(self, ranking: Ranking) -> Tensor:
-        return ranking.total(self._gain, logarithmic)
+        if self.gain == "linear":
+            return ranking.total(self._gain, logarithmic)
+
+        # An infinite gain is kept apart: past the cutoff, times 0, it would give NaN.
+        def finite_gain(ids: Tensor, grades: Tensor) -> Tensor:
+            return self._gain(ids, ops.where(grades < 128, grades, 0.0))
+
+        infinite = ranking.total(lambda _, grades: ops.cast(grades >= 128, "float32"))
+        return ops.where(infinite > 0, math.inf, ranking.total(finite_gain, logarithmic))
 
 
 class NDCGAtK(GradedMetric):
@@ -231,8 +239,20 @@ class NDCGAtK(GradedMetric):
     _stem = "ndcg"
 
     def _measure(self, ranking: Ranking) -> Tensor:
-        best = self._gain(None, ranking.best(lambda ids, grades: grades))
-        return ranking.total(self._gain, logarithmic) / ranking.ideal(best, logarithmic)
+        best = ranking.best_grades()
+
+        def gain(ids: Tensor, grades: Tensor) -> Tensor:
+            return self._gain(ids, self._tamed(grades, best[:, :1]) if ranking.graded else grades)
+
+        return ranking.total(gain, logarithmic) / ranking.ideal(gain(None, best), logarithmic)
+
+    def _tamed(self, grades: Tensor, largest: Tensor) -> Tensor:
+        """Grades whose gains are in the same proportion, and far from the limits of float32."""
+        if self.gain == "linear":
+            grades = ops.where(largest > 2.0**60, grades * 2.0**-60, grades)
+        else:  # Beside a gain of 2**30, the 1 that each gain lacks does not show.
+            grades = ops.where(largest > 30, ops.maximum(grades - largest, -30.0) + 30, grades)
+        return ops.where(largest < 2.0**-60, grades * 2.0**40, grades)
 
 
 @dataclasses.dataclass(eq=False, repr=False)

@@ -145,6 +145,10 @@ class RankingMetric(StreamingMetric):
         """Whether the ids of irrelevant items in the top k matter."""
         return "retrieved" in self._class_sums()
 
+    def _reads_each_label(self) -> bool:
+        """Whether the ids of labels outside the top k matter."""
+        return "relevant" in self._class_sums() or self.ties == "average"
+
     def _default_name(self) -> str:
         return self._stem if self.k is None else f"{self._stem}_at_{self.k}"
 

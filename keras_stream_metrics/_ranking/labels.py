@@ -1,13 +1,17 @@
 """The judged items of each row, less the excluded ones, in a list or a dense row."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch
+from .._inputs.dense import DenseGrades
 from .._inputs.ids import as_columns, pad_columns, within
 from . import id_lists
 from .lazy import lazy
 from .selection import top_k
+
+POSITIVE = 2.0**-126  # The lowest grade above 0: XLA takes a subnormal number for 0.
 
 
 class Exclusion(NamedTuple):
@@ -31,83 +35,154 @@ class Exclusion(NamedTuple):
         return mask if self.mask is None else mask | self.mask
 
 
-class ListedLabels:
+class Labels:
+    """What both forms offer.
+
+    Attributes:
+        graded: Whether grades other than 0 and 1 are possible.
+        width: The most labels that a row can hold, if that is known.
+    """
+
+    def __init__(self, graded: bool, width: int | None) -> None:
+        self.graded, self.width = graded, width
+        self._counts: dict[float, Tensor] = {}
+
+    @property
+    def items(self) -> tuple[Tensor, Tensor]:
+        """Ids and grades in which each id has a positive grade at most once."""
+        raise NotImplementedError
+
+    def grades_of(self, ids: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def scored_items(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The score of each item, and its grade, or 0 for one that has no score."""
+        raise NotImplementedError
+
+    def any_from(self, min_grade: float) -> Tensor:
+        """`[rows]`: whether some item has at least this grade."""
+        return self.count_from(min_grade) > 0
+
+    def count_from(self, min_grade: float) -> Tensor:
+        """`[rows]`: how many items have at least this grade."""
+        min_grade = min_grade if self.graded else max(min_grade, 1.0)
+        if min_grade not in self._counts:
+            (count,) = self._scan(_count_from, min_grade=min_grade)
+            self._counts[min_grade] = ops.cast(count, "float32")
+        return self._counts[min_grade]
+
+    def best_grades(self, depth: int | None) -> Tensor:
+        """The grades in falling order, at least as deep as asked."""
+        return falling(self.items[1], depth)
+
+    def _scan(self, read: Callable[..., Any], **static: Any) -> Any:
+        return ops.scan(read, self.items[1], **static)
+
+
+class ListedLabels(Labels):
     """Ids `[rows, labels]` and their grades, which are 0 for padding."""
 
     def __init__(self, ids: Tensor, grades: Tensor, graded: bool, exclusion: Exclusion) -> None:
+        super().__init__(graded, ops.shape(ids)[1])
         if (excluded := exclusion.holds(ids)) is not None:
             ids, grades = ops.where(excluded, -1, ids), ops.where(excluded, 0.0, grades)
-        self._ids, self._grades, self._graded = ids, grades, graded
-        self.width: int | None = ops.shape(ids)[1]
+        self._ids, self._grades = ids, grades
 
     @lazy
     def items(self) -> tuple[Tensor, Tensor]:
-        """Ids and grades in which each id has a positive grade at most once."""
         if self.width == 1:
             return self._ids, self._grades
-        if self._graded:
+        if self.graded:
             return id_lists.distinct_graded(self._ids, self._grades)
         ids = id_lists.distinct(self._ids)
         return ids, ops.cast(ids >= 0, "float32")
 
-    @lazy
-    def largest_grade(self) -> Tensor:
-        return ops.max(self._grades, axis=1)
-
     def grades_of(self, ids: Tensor) -> Tensor:
-        if self._graded:
+        if self.graded:
             return id_lists.grades_of(self._ids, self._grades, ids)
         return ops.cast(id_lists.contains(self._ids, ids), "float32")
 
     def scored_items(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The score of each item, and its grade, or 0 for one that has no score."""
         (ids, grades), classes = self.items, scores.shape[1]
         return ops.take(scores, as_columns(ids, classes)), ops.where(ids < classes, grades, 0.0)
 
+    def any_from(self, min_grade: float) -> Tensor:
+        return ops.max(self._grades, axis=1) >= min_grade
 
-class DenseLabels:
-    """A grade for every class, `[rows, classes]`."""
 
-    def __init__(self, grades: Tensor, excluded: Tensor | None) -> None:
-        self._grades = grades if excluded is None else ops.where(excluded, 0.0, grades)
-        self.width: int | None = ops.shape(grades)[1]
+class DenseLabels(Labels):
+    """A grade for every class. `largest` is each row's highest before exclusion, if at hand."""
+
+    def __init__(self, dense: DenseGrades, graded: bool, excluded: Tensor, largest: Tensor) -> None:
+        super().__init__(graded, ops.shape(dense.values)[1])
+        self._dense, self._excluded = dense, excluded
+        self._largest = largest if excluded is None else None
 
     @lazy
     def items(self) -> tuple[Tensor, Tensor]:
-        return ops.arange(ops.sizes(self._grades)[1])[None], self._grades
-
-    @lazy
-    def largest_grade(self) -> Tensor:
-        return ops.max(self._grades, axis=1)
+        grades = self._dense.whole(self._excluded)
+        return ops.arange(ops.sizes(grades)[1])[None], grades
 
     def grades_of(self, ids: Tensor) -> Tensor:
-        width = ops.sizes(self._grades)[1]
-        return ops.where(within(ids, width), ops.take(self._grades, as_columns(ids, width)), 0.0)
+        width = ops.sizes(self._dense.values)[1]
+        columns, judged = as_columns(ids, width), within(ids, width)
+        if self._excluded is not None:
+            judged = judged & ~ops.take(self._excluded, columns)
+        return ops.where(judged, self._dense.at(columns), 0.0)
 
     def scored_items(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        return scores, self._grades
+        return scores, self.items[1]
 
+    def any_from(self, min_grade: float) -> Tensor:
+        return super().any_from(min_grade) if self._largest is None else self._largest >= min_grade
 
-Labels: TypeAlias = ListedLabels | DenseLabels
+    def best_grades(self, depth: int | None) -> Tensor:
+        return ops.maximum(self._scan(_falling, depth=depth)[0], 0.0)
+
+    def _scan(self, read: Callable[..., Any], **static: Any) -> Any:
+        return self._dense.scan(read, self._excluded, **static)
 
 
 def all_labels(batch: Batch, exclusion: Exclusion, excluded_mask: Tensor | None) -> Labels:
     """The batch's labels. `excluded_mask` is `exclusion` over the classes, if at hand."""
-    if batch.label_ids is not None:
+    if batch.dense is None:
         return ListedLabels(batch.label_ids, batch.grades, batch.graded, exclusion)
     if excluded_mask is None:
-        excluded_mask = exclusion.as_mask(ops.sizes(batch.grades)[1])
-    return DenseLabels(batch.grades, excluded_mask)
+        excluded_mask = exclusion.as_mask(ops.sizes(batch.dense.values)[1])
+    return DenseLabels(batch.dense, batch.graded, excluded_mask, batch.largest_grade)
 
 
 def leading_labels(batch: Batch, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """The ids and grades of each row's best `count` labels, and whether that is all."""
-    grades, ids = batch.grades, batch.label_ids
-    if ops.shape(grades)[1] is None:
-        grades = pad_columns(grades, count + 1, 0.0)
-        ids = ids if ids is None else pad_columns(ids, count + 1, -1)
-    keys, columns = top_k(grades, count + 1)
-    columns = columns[:, :count]
-    grades = ops.take(grades, columns)
-    ids = columns if ids is None else ops.take(ids, columns)
-    return ops.where(grades > 0, ids, -1), grades, ops.all(keys[:, count] <= 0)
+    if batch.dense is None:
+        grades, ids = batch.grades, batch.label_ids
+        if ops.shape(grades)[1] is None:
+            grades, ids = pad_columns(grades, count + 1, 0.0), pad_columns(ids, count + 1, -1)
+        grades, places = _best(grades, count + 1)
+        ids = ops.take(ids, places)
+    else:
+        grades, ids = batch.dense.scan(_best, depth=count + 1)
+    held = grades > 0
+    ids, grades = ops.where(held, ids, -1), ops.where(held, grades, 0.0)
+    return ids[:, :count], grades[:, :count], ~ops.any(held[:, count])
+
+
+def falling(gains: Tensor, depth: int | None) -> Tensor:
+    """Each row's gains in falling order, at least as deep as asked."""
+    width = ops.shape(gains)[1]
+    if width is None or depth is None or width <= depth:
+        return -ops.sort(-gains, axis=1)
+    return _best(gains, depth)[0]
+
+
+def _falling(grades: Tensor, depth: int | None) -> list[Tensor]:
+    return [falling(grades, depth)]
+
+
+def _best(grades: Tensor, depth: int) -> list[Tensor]:
+    columns = top_k(grades, depth).ids
+    return [ops.take(grades, columns), columns]
+
+
+def _count_from(grades: Tensor, min_grade: float) -> list[Tensor]:
+    return ops.count([grades >= min_grade], (1,))

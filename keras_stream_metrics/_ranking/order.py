@@ -71,11 +71,6 @@ class Order:
     def relevant_slots(self) -> Tensor:
         return self.gains(self.relevance)
 
-    @lazy
-    def relevant_count(self) -> Tensor:
-        (count,) = ops.scan(_count_from, self.labels.items[1], min_grade=self.min_grade)
-        return ops.cast(count, "float32")[None]
-
     def reach(self, discount: Discount, k: Tensor) -> Tensor:
         return reach(self.ranks, discount, k)
 
@@ -96,7 +91,3 @@ class Order:
     def hits_by_id(self, k: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Ids beside the hits that each scores, for a single cutoff."""
         return [(self.ids, self.relevant_slots * self.reach(flat, k)[0])]
-
-
-def _count_from(grades: Tensor, min_grade: float) -> list[Tensor]:
-    return ops.count([grades >= min_grade], (1,))

@@ -20,7 +20,7 @@ class Request(NamedTuple):
     depth: int | None  # `None` is the whole row, unless `to_relevant`.
     to_relevant: bool  # Each row is read as deep as it has relevant items.
     listed: bool  # The ids of irrelevant items in the top k matter too.
-    by_label: bool  # Something is summed for the class of each label.
+    by_label: bool  # So do the ids of labels outside it.
 
     def selected(self) -> int:
         """How deep a selection it takes, or 0 if that depends on the batch."""
@@ -70,17 +70,17 @@ class Ranker:
     def _labels_worth_trying(self, request: Request) -> list[int]:
         """How few labels to hope for, in turn, in a wide form, which may be mostly zeros.
 
-        With few, the whole row needs no sort, packed exclusions need none either, and sums
-        by class need not visit every grade.
+        With few, the whole row needs no sort, packed exclusions need none either, and what
+        reads each label need not visit every class.
         """
         batch = self._batch
-        width = ops.shape(batch.grades)[1]
+        width = ops.shape(batch.grades if batch.dense is None else batch.dense.values)[1]
         if batch.classes is None:
             return []
         if request.depth is None and not request.to_relevant:
             most = strategy.labels_worth_counting(batch.classes, batch.classes, request.ties)
             counts = sorted({min(most, strategy.FEW), most})
-        elif request.to_relevant or (request.by_label if batch.label_ids is None else batch.graded):
+        elif request.to_relevant or (request.by_label if batch.dense else batch.graded):
             counts = [strategy.FEW]
         else:
             return []

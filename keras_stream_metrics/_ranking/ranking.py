@@ -1,9 +1,9 @@
 """What a measure can ask of a ranked batch."""
 
 from .._backend import Tensor, ops
+from .labels import POSITIVE, falling
 from .lazy import lazy
 from .order import Discount, Gain, Order, first_ranks, flat, reach
-from .selection import top_k
 
 
 class Ranking:
@@ -27,7 +27,12 @@ class Ranking:
     @property
     def relevant(self) -> Tensor:
         """The number of relevant items, retrieved or not."""
-        return self.order.relevant_count
+        return self.order.labels.count_from(self.order.min_grade)[None]
+
+    @property
+    def graded(self) -> bool:
+        """Whether grades other than 0 and 1 are possible."""
+        return self.order.labels.graded
 
     @lazy
     def hits(self) -> Tensor:
@@ -53,10 +58,21 @@ class Ranking:
 
     def best(self, gain: Gain) -> Tensor:
         """The gains of the judged items in falling order, as deep as any cutoff."""
-        gains, width = gain(*self.order.labels.items), self.order.labels.width
-        if width is None or self._deepest is None or width <= self._deepest:
-            return -ops.sort(-gains, axis=1)
-        return ops.take(gains, top_k(gains, self._deepest).ids)
+        return falling(gain(*self.order.labels.items), self._deepest)
+
+    def best_grades(self) -> Tensor:
+        """`best` of the grades themselves."""
+        labels = self.order.labels
+        return labels.best_grades(self._deepest) if self.graded else self.best_from(POSITIVE)
+
+    def best_from(self, min_grade: float) -> Tensor:
+        """`best` of a gain that is 1 from this grade on. A count gives it, with no sort."""
+        labels = self.order.labels
+        width = labels.width or ops.sizes(labels.items[1])[1]
+        depth = (
+            width if self._deepest is None else min(self._deepest, labels.width or self._deepest)
+        )
+        return ops.cast(first_ranks(depth) <= labels.count_from(min_grade)[:, None], "float32")
 
     def ideal(self, best: Tensor, discount: Discount = flat) -> Tensor:
         """What `total` would be if the items stood in the order of `best`."""

@@ -9,6 +9,7 @@ from typing import Any
 from .._backend import Tensor, ops
 from .._inputs import shapes
 from .._inputs.arguments import Containers
+from .._inputs.dense import DenseGrades, is_bad_grade
 from .._inputs.ids import comparable, read_ids
 from .._inputs.shapes import Rows
 from .._options import refuse
@@ -143,13 +144,13 @@ def top_matches(
     top = scores.top(1)
     bad_label = inexact = None
     if shape[rank:] == (scores.classes,):
-        grades = ops.cast(rows.flatten(labels), "float32")
-        largest = ops.max(grades, axis=1)
-        equal = ops.take(grades, top.ids)[:, 0] == largest
-        bad_label = shapes.has_bad_grade(grades)
+        dense = DenseGrades(rows.flatten(labels), None)
+        largest, extremes = dense.extremes()
+        equal = dense.at(top.ids)[:, 0] == largest
+        bad_label = ops.any(is_bad_grade(extremes), axis=1)
         kept = largest > 0
         if ignored is not None and 0 <= ignored < scores.classes:
-            kept = kept & (grades[:, ignored] < largest)
+            kept = kept & (ops.cast(dense.values[:, ignored], "float32") < largest)
         kept = kept | bad_label
     else:
         flat = (x if x is None else ops.reshape(x, (rows.count,)) for x in (labels, present))

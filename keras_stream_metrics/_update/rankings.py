@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch
+from .._ranking.labels import POSITIVE
 from .._ranking.ranker import Ranked, Ranker, Request
 from .._ranking.ranking import Ranking
 from .._ranking.selection import Scores
@@ -56,11 +57,11 @@ class OrderGroup:
         self.families = [_family(group) for group in _grouped(members, lambda m: m._family_key())]
         self.request = Request(
             first.ties,
-            first.min_grade or DEFAULT_MIN_GRADE,
+            max(first.min_grade or DEFAULT_MIN_GRADE, POSITIVE),
             depth=None if first.k is None else max(m.k or 0 for m in metrics),
             to_relevant=first._cut_at_relevant,
             listed=any(m._needs_list() for m in metrics),
-            by_label=any("relevant" in m._class_sums() for m in metrics),
+            by_label=any(m._reads_each_label() for m in metrics),
         )
 
 
@@ -151,9 +152,8 @@ class ScoredRows:
 
         def not_empty() -> Tensor:
             if metric._graded not in filled:
-                largest = ranking.order.labels.largest_grade[None]
-                has_any = largest > 0 if metric._graded else largest >= ranking.order.min_grade
-                filled[metric._graded] = has_any
+                lowest = POSITIVE if metric._graded else ranking.order.min_grade
+                filled[metric._graded] = ranking.order.labels.any_from(lowest)[None]
             return filled[metric._graded]
 
         value = metric._measure(ranking)
