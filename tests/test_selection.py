@@ -76,6 +76,19 @@ def test_the_top_k_equals_a_stable_sort(width, k, dtype):
     )
 
 
+@pytest.mark.parametrize("compiler", [x for x in COMPILERS if x != "unknown batch"])
+@pytest.mark.parametrize(("width", "k"), [(40, 40), (128, K), (129, K), (200, 1)])
+def test_narrow_hard_rows_keep_their_order_in_a_compiled_step(compiler, width, k):
+    scores = np.stack([row[:: -(WIDTH // width)][:width] for row in hard_rows(WIDTH).values()])
+    scores = scores.astype("float32")
+    order = np.argsort(-scores, kind="stable")[:, :k]
+    # Only the right order gives these grades an NDCG of 1.
+    labels = ksm.pack_labels(order, np.broadcast_to(np.arange(k, 0, -1), order.shape))
+    metrics = ksm.MetricCollection([f"ndcg@{k}", f"coverage@{k}"], num_classes=width)
+    compiled_update(metrics, compiler)(y_true=labels, y_pred=scores)
+    assert list(values(metrics).values()) == close([1, len(np.unique(order)) / width])
+
+
 @pytest.mark.parametrize(("width", "k"), [(1_000, K), (WIDTH, K), (4_001, 60)])
 @pytest.mark.oldest_keras
 def test_float64_scores_are_not_rounded_into_ties(width, k):

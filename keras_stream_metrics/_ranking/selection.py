@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .._backend import Tensor, ops
 from .._inputs.ids import pad_columns
-from . import bisection, strategy
+from . import bisection, pairwise, strategy
 
 
 class Top(NamedTuple):
@@ -89,7 +89,7 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
     width = ops.shape(scores)[1]
     size = strategy.block_size(width, k)
     if size is None:
-        return ops.top_k(_keys(scores, excluded), k)
+        return _top_of_all(_keys(scores, excluded), k)
     bound, blocks = _best_blocks(_block_maxima(scores, excluded, size), k)
     if width % size:
         blocks = pad_columns(blocks, 1, width // size)
@@ -97,8 +97,12 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
     columns = ops.minimum(wanted, width - 1)
     keys = _keys_at(scores, excluded, columns)
     # What is below k maxima cannot win either, and flattened it spares the heap.
-    keys, places = ops.top_k(ops.demote(keys, (wanted >= width) | (keys < bound)), k)
+    keys, places = _top_of_all(ops.demote(keys, (wanted >= width) | (keys < bound)), k)
     return keys, ops.minimum(ops.take(blocks, places // size) * size + places % size, width - 1)
+
+
+def _top_of_all(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    return (pairwise if strategy.compares_pairs(ops.shape(keys)[1], k) else ops).top_k(keys, k)
 
 
 def _best_blocks(maxima: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -106,6 +110,8 @@ def _best_blocks(maxima: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if strategy.bisects(k):
         return bisection.best_set(maxima, k)
     best, blocks = _select(maxima, None, k)
+    if strategy.compares_pairs(k, k):
+        return best[:, -1:], -pairwise.top_k(-blocks, k)[0]
     return best[:, -1:], ops.sort(blocks, axis=1)
 
 

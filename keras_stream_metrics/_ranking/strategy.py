@@ -38,6 +38,14 @@ def bisects(k: int) -> bool:
     return k >= 50 and ops.on_cpu
 
 
+def compares_pairs(width: int | None, k: int) -> bool:
+    """Whether reductions take the place of that heap.
+
+    For 100 keys a row they take 0.2 ms against 0.33 at k = 10, and 0.03 against 0.08 at k = 1.
+    """
+    return width is not None and (k == 1 or width <= 128) and ops.on_cpu and ops.fuses(width)
+
+
 def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
     """Up to how many labels a row it pays to count the scores ahead of each.
 
