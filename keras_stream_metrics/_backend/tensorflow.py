@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from .default import KerasOps, Tensor, aligned_copy
-from .tensorflow_xla import call_under_xla, under_xla, variadic_reduce
+from .tensorflow_xla import call_under_xla, run_under_xla, under_xla, variadic_reduce
 
 # Below this width XLA, which compiles anew for each batch size, has little to save.
 # At 1,000 classes an update takes 2.9 ms without it.
@@ -94,6 +94,8 @@ class TensorFlowOps(KerasOps):
         tensors: dict[str, Tensor],
         row_axes: int = 0,
     ) -> Any:
+        if self._compiles_whole(tensors):
+            return run_under_xla(function, static, state, tensors)
         if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
             return function(static, state, tensors)
         shapes = {name: x.shape.as_list() for name, x in tensors.items()}
@@ -105,6 +107,12 @@ class TensorFlowOps(KerasOps):
                     shape[axis] = None
         signature = tuple((name, tuple(shapes[name]), x.dtype) for name, x in tensors.items())
         return _traced_on_reuse(function, static, signature)(state, tensors)
+
+    def _compiles_whole(self, tensors: dict[str, Tensor]) -> bool:
+        """One kernel saves a graph 0.05 to 0.3 ms an update, and takes 0.3 s for each shape."""
+        if tf.executing_eagerly() or under_xla() or not (tensors and self.on_cpu):
+            return False
+        return all(x.shape.is_fully_defined() for x in tensors.values())
 
     def fuses(self, width: int) -> bool:
         return width >= _NARROWEST_FUSED_ROW or under_xla()

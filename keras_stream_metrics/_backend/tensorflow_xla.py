@@ -1,7 +1,7 @@
 """XLA from TensorFlow: its reductions, and its kernels in a graph that it does not compile."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,19 @@ def _reducer(kinds: tuple[str, ...], dtype: str) -> Any:
 
     scalars = [tf.TensorSpec((), dtype)] * (2 * len(kinds))
     return tf.function(step, autograph=False).get_concrete_function(*scalars)
+
+
+def run_under_xla(function: Callable[..., Any], static: Hashable, *arguments: Any) -> Any:
+    # Called directly, it would warn of retracing in a model with five metrics.
+    return _xla_function(function, static).get_concrete_function(*arguments)(*arguments)
+
+
+@functools.lru_cache(maxsize=256)
+def _xla_function(function: Callable[..., Any], static: Hashable) -> Any:
+    """Kept, so that `fit`, `evaluate` and every replica share what XLA has compiled."""
+    return tf.function(
+        lambda *arguments: function(static, *arguments), jit_compile=True, autograph=False
+    )
 
 
 def call_under_xla(kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
