@@ -105,6 +105,20 @@ def test_sums_by_class_over_batches_that_touch_few_classes_and_many(compiler, fo
     np.testing.assert_allclose(value, np.where(wanted > 0, chance, np.nan), rtol=1e-7)
 
 
+def test_sums_of_few_classes_outlast_a_stateless_update_and_a_refused_one():
+    classes = 100_003
+    macro = ksm.RecallAtK(1, average="macro", num_classes=classes)
+    scores = np.zeros((2, classes), "float32")
+    state = [variable.value for variable in macro.variables]
+    updated = macro.stateless_update_state(state, np.int32([0, 1]), scores)
+    assert float(macro.stateless_result(updated)) == 0.5
+    # The second member refuses only once the first has been measured.
+    both = ksm.MetricCollection([macro, ksm.StreamingAccuracy()])
+    with pytest.raises(ValueError, match="shaped like `y_true`"):
+        both.update_state(np.int32([0, 1]), scores)
+    assert not any(variable.numpy().any() for variable in macro.variables)
+
+
 def test_a_million_classes():
     classes = 1_000_003
     scores = np.zeros((2, classes), "float32")

@@ -13,10 +13,10 @@ pytestmark = only_on("torch")
 
 
 @pytest.mark.parametrize(
-    ("dtype", "masked"),
-    [("float32", False), ("float32", True), ("bfloat16", True), ("float64", False)],
+    ("dtype", "exclusion"),
+    [("float32", None), ("float32", "mask"), ("bfloat16", "columns"), ("float64", "columns")],
 )
-def test_the_loops_agree_with_a_sort_at_any_size(dtype, masked):
+def test_the_loops_agree_with_a_sort_at_any_size(dtype, exclusion):
     from keras_stream_metrics._backend.torch_cpu.numpy_ops import HOST
 
     rng = np.random.default_rng(0)
@@ -25,11 +25,13 @@ def test_the_loops_agree_with_a_sort_at_any_size(dtype, masked):
         k = int(width ** rng.random() ** 0.5 + 0.5)
         levels = [*rng.standard_normal(rng.choice([2, 30, 9_000])), 0.0, -0.0, np.inf, -np.inf]
         scores = rng.choice(levels, (rows, width)).astype(dtype, order=rng.choice(["C", "F"]))
-        excluded = rng.random(scores.shape) < rng.random() if masked else None
-        kept = ~excluded if masked else np.ones(scores.shape, bool)
+        kept = rng.random(scores.shape) < (rng.random() if exclusion else 1)
+        excluded = {"mask": ~kept, "columns": np.where(kept, -1, np.arange(width))}.get(exclusion)
         exact = scores.astype("float64")
-        order = np.argsort(-np.where(kept, exact, -np.inf), kind="stable")
-        np.testing.assert_array_equal(HOST.best_columns(scores, excluded, k), order[:, :k])
+        demoted = np.where(kept, exact, -np.inf)
+        best, columns = HOST.select(scores, excluded, k)
+        np.testing.assert_array_equal(columns, np.argsort(-demoted, kind="stable")[:, :k])
+        np.testing.assert_array_equal(best.astype("float64"), -np.sort(-demoted)[:, :k])
 
         limits = rng.integers(0, width + 1, (rows, 3))
         pivots = np.take_along_axis(exact, rng.integers(0, width, (rows, 3)), 1)

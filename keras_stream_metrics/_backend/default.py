@@ -131,12 +131,17 @@ class KerasOps:
         places = self.reshape(places, (-1, 2))
         return keras.ops.scatter(places, marks, (rows, width)) > 0
 
+    def as_mask(self, marks: Tensor, width: Any) -> Tensor:
+        """From either a mask or columns."""
+        return marks if self.dtype(marks) == "bool" else self.mark(marks, width)
+
     def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
         return keras.ops.segment_sum(values, indices, num_segments=size)
 
     def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
-        """A copy of a flat table, with `values` at `indices`."""
-        return keras.ops.scatter_update(table, indices[:, None], values)
+        """State with `values` at flat `indices`, for `run` to return and nothing to read."""
+        flat = keras.ops.scatter_update(self.reshape(table, (-1,)), indices[:, None], values)
+        return self.reshape(flat, self.shape(table))
 
     def among(self, queries: Tensor, ids: Tensor) -> Tensor:
         """Whether each query is one of its row's few ids, by a one-hot mask."""
@@ -246,10 +251,10 @@ class KerasOps:
         return values, self.cast(columns, "int32")
 
     # Loops over each row, for a backend that `has_row_loops`. They read the scores once, in
-    # their own dtype, and leave out the columns in the mask `excluded`, if there is one.
+    # their own dtype, and leave out what is `excluded`: a mask, columns as for `mark`, or `None`.
 
-    def best_columns(self, scores: Tensor, excluded: Tensor, k: int) -> Tensor:
-        """The columns of the top k. NaN comes first, and an excluded score counts as -inf."""
+    def select(self, scores: Tensor, excluded: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The top k and their columns. NaN comes first, and an excluded score counts as -inf."""
         raise NotImplementedError
 
     def count_around(
@@ -279,7 +284,8 @@ class KerasOps:
     ) -> Any:
         """Calls the pure `function(static, state, tensors)`, compiled if that pays.
 
-        The first `row_axes` axes of `tensors` are those that vary between batches.
+        The first `row_axes` axes of `tensors` are those that vary between batches. Outside a
+        stateless scope, a `put` may change `state` itself once `function` has returned.
         """
         return function(static, state, tensors)
 

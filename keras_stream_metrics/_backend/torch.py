@@ -110,7 +110,7 @@ class TorchOps(KerasOps):
         return values.new_zeros(size).index_add_(0, indices, values)
 
     def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
-        return table.scatter(0, indices, values)
+        return table.reshape(-1).scatter(0, indices, values).reshape(table.shape)
 
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
         return torch.searchsorted(ascending.contiguous(), queries.contiguous())

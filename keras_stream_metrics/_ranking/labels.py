@@ -30,9 +30,11 @@ class Exclusion(NamedTuple):
     def as_mask(self, width: int) -> Tensor | None:
         if self.ids is None:
             return self.mask
-        columns = ops.where(within(self.ids, width), as_columns(self.ids, width), -1)
-        mask = ops.mark(columns, width)
+        mask = ops.mark(self.ids_as_columns(width), width)
         return mask if self.mask is None else mask | self.mask
+
+    def ids_as_columns(self, width: int) -> Tensor:
+        return ops.where(within(self.ids, width), as_columns(self.ids, width), -1)
 
 
 class Labels:

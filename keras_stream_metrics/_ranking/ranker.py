@@ -40,9 +40,14 @@ class Ranker:
     def __init__(self, batch: Batch, unfiltered: Scores | None) -> None:
         self._batch, self._scores = batch, unfiltered
         self._exclusion = Exclusion(batch.excluded_ids, batch.excluded_mask)
-        self._mask = None if unfiltered is None else self._exclusion.as_mask(unfiltered.classes)
-        if self._mask is not None:
-            self._scores = Scores(batch.scores, self._mask)
+        self._mask: Tensor = None
+        if unfiltered is None or (batch.excluded_ids is None and batch.excluded_mask is None):
+            return
+        if ops.has_row_loops and batch.excluded_mask is None and batch.dense is None:
+            excluded = self._exclusion.ids_as_columns(unfiltered.classes)
+        else:
+            excluded = self._mask = self._exclusion.as_mask(unfiltered.classes)
+        self._scores = Scores(batch.scores, excluded)
 
     def apply(self, request: Request, measure: Callable[[Ranked], Any]) -> Any:
         """`measure` of the ranked batch. It returns tensors and keeps none."""

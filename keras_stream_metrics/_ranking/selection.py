@@ -18,7 +18,10 @@ class Top(NamedTuple):
 
 
 class Scores:
-    """A `[rows, classes]` matrix that remembers its deepest selection."""
+    """A `[rows, classes]` matrix that remembers its deepest selection.
+
+    `excluded` is a mask. Where the backend `has_row_loops`, it may be a list of columns.
+    """
 
     def __init__(self, values: Tensor, excluded: Tensor = None, top: Top | None = None) -> None:
         self.values, self.excluded, self._top = values, excluded, top
@@ -64,8 +67,8 @@ class Scores:
 
 def top_k(scores: Tensor, k: int, excluded: Tensor = None) -> Top:
     if ops.has_row_loops:
-        ids = ops.best_columns(scores, excluded, k)
-        keys = _keys_at(scores, excluded, ids)
+        best, ids = ops.select(scores, excluded, k)
+        keys = ops.keys(best)
     elif strategy.block_size(ops.shape(scores)[1], k) is None:
         keys, ids = _select(scores, excluded, k)
     else:
@@ -136,7 +139,7 @@ def _is_lowest(keys: Tensor) -> Tensor:
 
 def _refill_lowest(scores: Tensor, excluded: Tensor, ids: Tensor, lowest: Tensor) -> Tensor:
     """Fills the places at -inf with the items that really score it, then with -1."""
-    k = ids.shape[1]
+    k, excluded = ids.shape[1], ops.as_mask(excluded, scores.shape[1])
     eligible = top_k(ops.cast(_is_lowest(ops.keys(scores)) & ~excluded, "float32"), k)
     spare = ops.where(eligible.keys > 0, eligible.ids, -1)
     turn = ops.maximum(ops.cumsum(ops.cast(lowest, ops.index_dtype), axis=1) - 1, 0)

@@ -67,10 +67,9 @@ def _add_to_those_touched(state: Tensor, lines: list[list[tuple[Tensor, Tensor]]
     more = words.exact_sum(
         values[None], lambda part: ops.look_up(ops.scatter_add(groups, part[0], count), groups)
     )
-    table, places = ops.reshape(state, (-1,)), ops.stack([places, places + names * classes])
-    sums = words.add(ops.look_up(table, places), more)
-    table = ops.put(table, ops.reshape(places, (-1,)), ops.reshape(sums, (-1,)))
-    return ops.reshape(table, (2, names, classes))
+    places = ops.stack([places, places + names * classes])
+    sums = words.add(ops.look_up(ops.reshape(state, (-1,)), places), more)
+    return ops.put(state, ops.reshape(places, (-1,)), ops.reshape(sums, (-1,)))
 
 
 def has_unknown_class(ids: Tensor, counts: Tensor, classes: int) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 from ..default import Tensor
 from . import active
@@ -48,7 +49,7 @@ class TorchOrHostOps:
             function = function.function
         if torch.compiler.is_compiling() or not on_host:
             return function(static, state, tensors)
-        return _run_on_host(function, static, tuple(tensors), inputs)
+        return _run_on_host(function, static, tuple(tensors), inputs, pure=False)
 
     def sealed(self, update: Callable[..., Any], static: Hashable) -> Any:
         return update if torch.compiler.is_compiling() else _Sealed(update, static)
@@ -65,12 +66,26 @@ def _is_slight(state: list[Tensor], tensors: dict[str, Tensor]) -> bool:
 
 @torch.compiler.disable  # After a graph break, it would be traced as a frame of its own.
 def _run_on_host(
-    function: Callable[..., Any], static: Hashable, names: tuple[str, ...], inputs: Sequence[Tensor]
+    function: Callable[..., Any],
+    static: Hashable,
+    names: tuple[str, ...],
+    inputs: Sequence[Tensor],
+    pure: bool,
 ) -> list[Tensor]:
     """`inputs` are the state, then a tensor for each name."""
     arrays = [to_array(x) for x in inputs]
     program = _program(function, static, names, *[(x.shape, x.dtype) for x in arrays])
-    return [torch.from_numpy(np.asarray(x)) for x in active.call(HOST, program, arrays)]
+    return [
+        torch.from_numpy(_put(pure, *x) if isinstance(x, tuple) else np.asarray(x))
+        for x in active.call(HOST, program, arrays)
+    ]
+
+
+def _put(pure: bool, table: np.ndarray, indices: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Carries out what `HostOps.put` has left until nothing else can fail."""
+    table = table.copy() if pure or in_stateless_scope() else table
+    table.put(indices, values)
+    return table
 
 
 @functools.lru_cache(maxsize=256)
@@ -99,7 +114,7 @@ _BY_TICKET: weakref.WeakValueDictionary[int, _Sealed] = weakref.WeakValueDiction
 
 def _update(ticket: Tensor, names: str, inputs: list[Tensor]) -> list[Tensor]:
     sealed = _BY_TICKET[int(ticket)]
-    state = _run_on_host(sealed.function, sealed.static, tuple(names.split()), inputs)
+    state = _run_on_host(sealed.function, sealed.static, tuple(names.split()), inputs, pure=True)
     return [x.clone(memory_format=torch.contiguous_format) for x in state]
 
 

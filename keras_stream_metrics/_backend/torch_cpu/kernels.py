@@ -21,21 +21,22 @@ _inlined = numba.njit(inline="always")
 _unsigned = np.uint64  # A signed index is checked for being negative, which bars SIMD.
 
 
-def best_columns(scores: np.ndarray, excluded: np.ndarray | None, k: int) -> np.ndarray:
-    kernel, integer = _compiled(_selector, scores.dtype, excluded is not None)
-    bits, columns = scores.view(integer), np.empty((len(scores), k), np.int64)
+def select(scores: np.ndarray, excluded: np.ndarray | None, k: int) -> tuple[np.ndarray, ...]:
+    kernel, integer = _compiled(_selector, scores.dtype, _dtype_of(excluded))
+    bits, shape = scores.view(integer), (len(scores), k)
+    best, columns = np.empty(shape, integer), np.empty(shape, np.int64)
     threads.share(
-        lambda rows: kernel(bits[rows], _rows_of(excluded, rows), columns[rows]),
+        lambda rows: kernel(bits[rows], _rows_of(excluded, rows), best[rows], columns[rows]),
         len(scores),
         _grain(scores.shape[1] + _WORK_OF_A_PLACE * k),
     )
-    return columns
+    return best.view(scores.dtype), columns
 
 
 def count_around(
     scores: np.ndarray, excluded: np.ndarray | None, pivots: np.ndarray, limits: np.ndarray
 ) -> np.ndarray:
-    kernel, integer = _compiled(_counter, scores.dtype, excluded is not None)
+    kernel, integer = _compiled(_counter, scores.dtype, _dtype_of(excluded))
     bits, pivots = scores.view(integer), pivots.astype(scores.dtype).view(integer)
     counts = np.zeros((3, *pivots.shape), np.int64)
     threads.share(
@@ -69,6 +70,10 @@ def _rows_of(excluded: np.ndarray | None, rows: slice) -> np.ndarray | None:
     return None if excluded is None else excluded[rows]
 
 
+def _dtype_of(excluded: np.ndarray | None) -> np.dtype | None:
+    return None if excluded is None else excluded.dtype
+
+
 def _grain(work_of_a_row: int) -> int:
     return _WORK_OF_A_THREAD // work_of_a_row or 1
 
@@ -78,7 +83,7 @@ def _matrix_of(kind: Any) -> Any:
 
 
 @functools.cache
-def _compiled(make: Any, dtype: np.dtype, masked: bool) -> tuple[Any, Any]:
+def _compiled(make: Any, dtype: np.dtype, exclusion: np.dtype | None) -> tuple[Any, Any]:
     """One kernel for any layout of the arrays, and the integer type that it reads."""
     integer = np.dtype(f"int{8 * dtype.itemsize}").type
     infinity = np.array(np.inf, dtype).view(integer).item()
@@ -90,14 +95,24 @@ def _compiled(make: Any, dtype: np.dtype, masked: bool) -> tuple[Any, Any]:
         key = integer(-magnitude) if bits <= integer(infinity + ~magnitude_bits) else magnitude
         return integer(key_if_excluded) if is_excluded & (key <= integer(infinity)) else key
 
-    loop, *rest = make(integer, infinity, key_of)
-    signature = (_matrix_of(integer), _matrix_of(np.bool_) if masked else numba.none, *rest)
-    return numba.njit(signature, nogil=True, error_model="numpy")(loop), integer
+    mask_of = _marked if exclusion == np.int64 else _row
+    loop, *rest = make(integer, infinity, key_of, mask_of)
+    inputs = _matrix_of(integer), numba.none if exclusion is None else _matrix_of(exclusion)
+    return numba.njit((*inputs, *rest), nogil=True, error_model="numpy")(loop), integer
 
 
 @numba.njit
-def _row(matrix: Any, row: int) -> Any:
+def _row(matrix: Any, row: int, width: int) -> Any:
     return None if matrix is None else np.ascontiguousarray(matrix[row])
+
+
+@numba.njit
+def _marked(columns: Any, row: int, width: int) -> Any:
+    """One row's mask, which stays in cache. A fresh one for the batch takes 1 to 20 ms."""
+    mask = np.zeros(width + 1, np.bool_)  # The last entry takes the padding.
+    for column in columns[row]:
+        mask[column] = True
+    return mask
 
 
 @numba.njit
@@ -105,7 +120,7 @@ def _is_set(mask: Any, column: Any) -> Any:
     return False if mask is None else mask[column]
 
 
-def _selector(integer: Any, infinity: int, key_of: Any) -> tuple[Any, ...]:
+def _selector(integer: Any, infinity: int, key_of: Any, mask_of: Any) -> tuple[Any, ...]:
     below_all = np.iinfo(integer).min
 
     @_inlined
@@ -116,14 +131,14 @@ def _selector(integer: Any, infinity: int, key_of: Any) -> tuple[Any, ...]:
             best = max(best, key_of(row[column], _is_set(mask, column), -infinity))
         return best
 
-    def select(bits: Any, excluded: Any, found: Any) -> None:
+    def select_rows(bits: Any, excluded: Any, best: Any, found: Any) -> None:
         width, k = bits.shape[1], found.shape[1]
         size = 128 if width >= 1024 * k else 64  # LLVM unrolls 32 and then uses no SIMD.
         whole = width // size
         maxima = np.empty(whole + 1, integer)
         keys, columns = np.empty(k, integer), np.empty(k, np.int64)
         for index in range(len(bits)):
-            row, mask = _row(bits, index), _row(excluded, index)
+            row, mask = _row(bits, index, width), mask_of(excluded, index, width)
             for block in range(whole):  # A size that is a constant halves the time.
                 if size == 128:
                     maxima[block] = maximum(row, mask, block * 128, 128)
@@ -146,10 +161,11 @@ def _selector(integer: Any, infinity: int, key_of: Any) -> tuple[Any, ...]:
                         if key > keys[0]:
                             _replace_worst(keys, columns, k, key, column)
             for rank in range(k - 1, -1, -1):
+                best[index, rank] = keys[0] if keys[0] >= 0 else below_all - keys[0]  # As bits.
                 found[index, rank] = columns[0]
                 _replace_worst(keys, columns, rank, keys[rank], columns[rank])
 
-    return select, numba.int64[:, :]
+    return select_rows, numba.from_dtype(integer)[:, :], numba.int64[:, :]
 
 
 @_inlined
@@ -177,15 +193,15 @@ def _replace_worst(keys: Any, columns: Any, size: int, key: Any, column: int) ->
     keys[slot], columns[slot] = key, column
 
 
-def _counter(integer: Any, infinity: int, key_of: Any) -> tuple[Any, ...]:
+def _counter(integer: Any, infinity: int, key_of: Any, mask_of: Any) -> tuple[Any, ...]:
     below_all = np.iinfo(integer).min
 
     def count(bits: Any, excluded: Any, pivots: Any, limits: Any, counts: Any) -> None:
-        keys = np.empty(_COUNTED_AT_ONCE, integer)
+        width, keys = bits.shape[1], np.empty(_COUNTED_AT_ONCE, integer)
         for index in range(len(bits)):
-            row, mask = _row(bits, index), _row(excluded, index)
-            for start in range(0, len(row), _COUNTED_AT_ONCE):
-                size, best = min(_COUNTED_AT_ONCE, len(row) - start), integer(below_all)
+            row, mask = _row(bits, index, width), mask_of(excluded, index, width)
+            for start in range(0, width, _COUNTED_AT_ONCE):
+                size, best = min(_COUNTED_AT_ONCE, width - start), integer(below_all)
                 for offset in range(size):
                     column = _unsigned(start + offset)
                     key = key_of(row[column], _is_set(mask, column), below_all)

@@ -15,7 +15,7 @@ from . import active, kernels, threads
 
 # Elements that `scan` works on at a time. Temporaries this small are reused by the
 # allocator and stay in cache; a fresh 50 MB one costs ten reads of it.
-_CHUNK = 2**19
+_CHUNK = 10**6
 
 
 def _is_wide(x: np.ndarray) -> bool:
@@ -115,9 +115,7 @@ class HostOps(TorchOps):
         return sums
 
     def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
-        table = table.copy()
-        table[indices] = values
-        return table
+        return table, indices, values  # A copy of a million classes' sums takes 4 to 50 ms.
 
     def among(self, queries: Tensor, ids: Tensor) -> Tensor:
         # With the rows innermost, NumPy's loops are long.
@@ -140,22 +138,24 @@ class HostOps(TorchOps):
     def demote(self, keys: Tensor, mask: Tensor) -> Tensor:
         return np.minimum(keys, -math.inf, out=keys.copy(), where=mask)
 
-    def best_columns(self, scores: Tensor, excluded: Tensor, k: int) -> Tensor:
+    def select(self, scores: Tensor, excluded: Tensor, k: int) -> Any:
         if k <= 256 or scores.shape[1] >= 16 * k:
-            return kernels.best_columns(scores, excluded, k)
-        return self.scan(self._sorted_columns, scores, excluded, k=k)[0]
+            return kernels.select(scores, excluded, k)
+        return self.scan(self._select_by_sorting, scores, excluded, k=k)
 
-    def _sorted_columns(self, scores: Tensor, excluded: Tensor, k: int) -> list[Tensor]:
-        """By a sort, which beats a heap that holds much of the row. NaN comes first."""
+    def _select_by_sorting(self, scores: Tensor, excluded: Tensor, k: int) -> list[Tensor]:
+        """A sort beats a heap that holds much of the row."""
         keys, width = self.keys(scores), scores.shape[1]
-        keys = keys if excluded is None else self.demote(keys, excluded)
+        if excluded is not None:
+            keys = self.demote(keys, self.as_mask(excluded, width))
         if keys.dtype == np.float64:
-            return [width - 1 - np.argsort(keys[:, ::-1], kind="stable")[:, : -k - 1 : -1]]
-        # NumPy's vectorised sort is not stable, so the column rides in the low word.
-        magnitude = np.abs(keys).view(np.int32)
-        unique = np.where(keys < 0, magnitude, -magnitude) * np.int64(2**32) + np.arange(width)
-        unique.sort()
-        return [unique[:, :k] & 0xFFFF_FFFF]
+            columns = width - 1 - np.argsort(keys[:, ::-1], kind="stable")[:, : -k - 1 : -1]
+        else:  # NumPy's vectorised sort is not stable, so the column rides in the low word.
+            magnitude = np.abs(keys).view(np.int32)
+            unique = np.where(keys < 0, magnitude, -magnitude) * np.int64(2**32) + np.arange(width)
+            unique.sort()
+            columns = unique[:, :k] & 0xFFFF_FFFF
+        return [self.take(keys, columns), columns]
 
     count_around: Any = staticmethod(kernels.count_around)
 
@@ -166,7 +166,8 @@ class HostOps(TorchOps):
         wide = tensors[0]
         if self.is_one_chunk(wide):
             return kernel(*tensors, **static)
-        step = _CHUNK // wide[0].size or 1
+        workers = torch.get_num_threads()  # Each gets as many pieces as the others.
+        step = math.ceil(len(wide) / (math.ceil(wide.size / _CHUNK / workers) * workers))
         pieces = [None] * math.ceil(len(wide) / step)
 
         def work_through(chunks: slice) -> None:
