@@ -23,6 +23,7 @@ class Case:
     classes: int = 50_257
     k: int = 10
     labels: int = 10
+    long_tailed: bool = False  # Most rows hold a few labels, and then padding.
     excluded: int = 0
     steps: int = 0  # Splits the rows into sequences of this length.
     form: str = "ids"  # Or "dense", "graded", "packed", "retrieved" and "elements".
@@ -117,6 +118,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     )
     for labels in (10, 100):
         yield Case("metrics", f"map, {labels} labels", labels=labels, metrics=("map",))
+    yield Case("metrics", "map, up to 100 labels", labels=100, long_tailed=True, metrics=("map",))
     yield Case(
         "metrics",
         "arg-max accuracy",

@@ -40,6 +40,8 @@ def make(case: Case, rng: np.random.Generator) -> Data:
     pool = min(case.classes, 3 * (case.labels + case.excluded) + case.k)
     best = rng.permuted(np.argpartition(-scores, pool - 1)[:, :pool], axis=1).astype(np.int32)
     ids = best[:, : case.labels].copy()
+    if case.long_tailed:
+        ids[np.arange(case.labels) > 3 * rng.pareto(1.2, (case.rows, 1))] = -1
     excluded = best[:, case.labels :][:, : case.excluded].copy() if case.excluded else None
     weights = rng.random(case.rows, np.float32) if case.weighted else None
     data = Data(ids, scores, weights, excluded, ids, scores)

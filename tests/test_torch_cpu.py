@@ -33,14 +33,14 @@ def test_the_loops_agree_with_a_sort_at_any_size(dtype, exclusion):
         np.testing.assert_array_equal(columns, np.argsort(-demoted, kind="stable")[:, :k])
         np.testing.assert_array_equal(best.astype("float64"), -np.sort(-demoted)[:, :k])
 
-        limits = rng.integers(0, width + 1, (rows, 3))
+        limits = rng.integers(-1, width + 1, (rows, 3))
         pivots = np.take_along_axis(exact, rng.integers(0, width, (rows, 3)), 1)
         higher = kept[:, None] & (exact[:, None] > pivots[..., None])
         equal = kept[:, None] & (exact[:, None] == pivots[..., None])
         equal &= np.arange(width) < limits[..., None]
         np.testing.assert_array_equal(
             HOST.count_around(scores, excluded, pivots, limits),
-            [0 * limits, higher.sum(-1), equal.sum(-1)],
+            [0 * limits, higher.sum(-1) * (limits >= 0), equal.sum(-1)],
         )
 
 

@@ -260,7 +260,10 @@ class KerasOps:
     def count_around(
         self, scores: Tensor, excluded: Tensor, pivots: Tensor, limits: Tensor
     ) -> Tensor:
-        """`[3, rows, pivots]`: 1 for a NaN, the higher scores, the equal ones before `limits`."""
+        """`[3, rows, pivots]`: 1 for a NaN, the higher scores, the equal ones before `limits`.
+
+        Nothing is counted for a pivot whose limit is negative.
+        """
         raise NotImplementedError
 
     # Control flow

@@ -18,9 +18,9 @@ def rank_labels(
     ids, grades = labels.items[0], labels.scored_items(scores.values)[1]
     columns = as_columns(ids, scores.classes)
     first, *stops = strategy.counting_stages(ids.shape[1], scores.classes)
-    nans, *counts = scores.count_around(columns[:, :first], tied)
+    wanted = ops.where(grades > 0, columns, -1)
+    nans, *counts = scores.count_around(wanted[:, :first], tied)
     if stops:
-        wanted = ops.where(grades > 0, columns, -1)
         spans = itertools.pairwise([first, *stops])
         later = [_count(scores, wanted[:, start:stop], tied) for start, stop in spans]
         counts = [ops.concatenate(parts, axis=1) for parts in zip(counts, *later, strict=True)]
@@ -37,13 +37,13 @@ def rank_labels(
 
 
 def _count(scores: Scores, columns: Tensor, tied: bool) -> list[Tensor]:
-    """`count_around` for columns padded with -1, with no read for mere padding."""
+    """`count_around`, with no read for mere padding."""
     width, size = columns.shape[1], strategy.LABELS_IN_A_READ
     if strategy.is_few(width):
         counts: list[Tensor] = ops.shortcut(
             ops.all(columns < 0),
             lambda: [0 * columns] * (1 + tied),
-            lambda: scores.count_around(ops.maximum(columns, 0), tied)[1:],
+            lambda: scores.count_around(columns, tied)[1:],
         )
         return counts
 

@@ -41,27 +41,27 @@ class Scores:
         return self._top if ids.shape[1] == k else Top(keys[:, :k], ids[:, :k])
 
     def count_around(self, columns: Tensor, tied: bool) -> list[Tensor]:
-        """Counts, in one read, around the items at `columns` `[rows, items]`.
+        """Counts, in one read, around the items at `columns` `[rows, items]`, padded with -1.
 
         Returns:
             The number of NaNs in each row, `[rows, 1]`, and of items that outrank each
             item. If `tied`, only higher scores outrank, and the number of equal ones follows.
         """
-        pivots = ops.keys(ops.take(self.values, columns))
+        pivots = ops.keys(ops.take(self.values, ops.maximum(columns, 0)))
         if not ops.has_row_loops:
             operands = (self.values, self.excluded, pivots, columns)
             return list(ops.scan(_count_around, *operands, tied=tied))
-        nans, higher, equal = self._count_in_loops(pivots, None if tied else columns)
+        limits = ops.where(columns < 0, columns, self.classes) if tied else columns
+        nans, higher, equal = self._count_in_loops(pivots, limits)
         return [nans[:, :1], *([higher, equal] if tied else [higher + equal])]
 
     def count_equal(self, pivot: Tensor) -> Tensor:
         if ops.has_row_loops:
-            return self._count_in_loops(pivot, None)[2][:, 0]
+            limits = ops.full(ops.sizes(pivot), self.classes, ops.index_dtype)
+            return self._count_in_loops(pivot, limits)[2][:, 0]
         return ops.scan(_count_equal, self.values, self.excluded, pivot)[0]
 
     def _count_in_loops(self, pivots: Tensor, limits: Tensor) -> list[Tensor]:
-        if limits is None:
-            limits = ops.full(ops.sizes(pivots), self.classes, ops.index_dtype)
         return list(ops.unstack(ops.count_around(self.values, self.excluded, pivots, limits)))
 
 

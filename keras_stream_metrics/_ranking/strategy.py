@@ -67,9 +67,10 @@ def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
 def counting_stages(labels: int, classes: int) -> list[int]:
     """Where to split a row's labels, so that stages of mere padding can be left out.
 
-    A stage costs one more read, which pays if the labels in it would cost several.
+    A stage costs one more read, which pays if the labels in it would cost several. Loops
+    skip each row's padding by themselves.
     """
-    if labels <= 16 or classes < 2048:
+    if labels <= 16 or classes < 2048 or ops.has_row_loops:
         return [labels]
     return [2, 12, labels] if labels <= FEW else [2, labels]
 

@@ -206,10 +206,11 @@ def _counter(integer: Any, infinity: int, key_of: Any, mask_of: Any) -> tuple[An
                     column = _unsigned(start + offset)
                     key = key_of(row[column], _is_set(mask, column), below_all)
                     keys[_unsigned(offset)], best = key, max(best, key)
+                if best > infinity:
+                    counts[0, index] = 1
                 for item in range(pivots.shape[1]):
-                    counts[0, index, item] |= best > infinity
                     pivot = key_of(pivots[index, item], False, below_all)
-                    if best < pivot:
+                    if best < pivot or limits[index, item] < 0:
                         continue
                     higher, equal = np.int32(0), np.int32(0)
                     for offset in range(size):
