@@ -1,4 +1,4 @@
-"""The only code that orders scores: the exact top k, and counts around a score."""
+"""The only way in to ordering scores: the exact top k, and counts around a score."""
 
 from typing import NamedTuple
 
