@@ -82,6 +82,11 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case(
         "inputs", "NDCG, packed, 1,000 excluded", excluded=1000, form="packed", metrics=("ndcg@k",)
     )
+    for labels in (100, 1_000):
+        name = f"NDCG, packed, up to {labels:,} labels"
+        yield Case(
+            "inputs", name, labels=labels, long_tailed=True, form="packed", metrics=("ndcg@k",)
+        )
     yield Case(
         "inputs", "multi-hot, 30,000", classes=30_000, form="dense", rivals=(TOP_K, KERAS_PRECISION)
     )

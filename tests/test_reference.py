@@ -71,9 +71,10 @@ def test_any_rows(form, grades, options, data):
         pytest.param("ids", 9_001, 5, {"labels": 1}, id="one label is counted"),
         pytest.param("ids", 9_001, 5, {"excluded": 40, "beyond": 2}, id="blocks"),
         pytest.param("ids", 700, 300, {"labels": 2, "levels": 9}, id="a deep k is counted"),
-        pytest.param("ids", 300, 50, {"labels": 60, "excluded": 40}, id="long lists are sorted"),
+        pytest.param("ids", 400, 130, {"labels": 140, "excluded": 140}, id="long lists are sorted"),
         pytest.param("packed", 5_000, 5, {"graded": True, "excluded": 90}, id="few among packed"),
         pytest.param("packed", 300, 50, {"graded": True, "labels": 70, "excluded": 9}, id="many"),
+        pytest.param("packed", 400, 130, {"graded": True, "labels": 140}, id="long graded lists"),
         pytest.param("dense", 9_001, 5, {"graded": True, "excluded": 5}, id="few among dense"),
     ],
 )
@@ -108,7 +109,7 @@ def test_the_default_primitives_on_a_backend_with_no_overrides():
     run_python("-m", "pytest", f"{__file__}::test_each_strategy", KERAS_BACKEND="numpy")
 
 
-@pytest.mark.parametrize("width", [6, 50])
+@pytest.mark.parametrize("width", [6, 50, 150])
 @pytest.mark.parametrize("graded", [False, True])
 def test_a_repeated_label_counts_once_at_its_highest_grade(width, graded):
     rng = np.random.default_rng(0)
@@ -124,7 +125,9 @@ def test_a_repeated_label_counts_once_at_its_highest_grade(width, graded):
     assert evaluate(metrics, y_true=labels, y_pred=scores) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize(("classes", "k", "excluded"), [(12, 3, 0), (12, 3, 4), (90, 40, 35)])
+@pytest.mark.parametrize(
+    ("classes", "k", "excluded"), [(12, 3, 0), (12, 3, 4), (90, 40, 35), (150, 9, 0)]
+)
 def test_retrieved_ids_equal_the_scores_behind_them(classes, k, excluded):
     rows = random_rows(1, 6, classes, labels=k, graded=True, excluded=excluded)
     batch = as_batch(rows, "packed")
@@ -133,7 +136,7 @@ def test_retrieved_ids_equal_the_scores_behind_them(classes, k, excluded):
     assert evaluate(metrics, batch) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize("padding", [0, 40])
+@pytest.mark.parametrize("padding", [0, 40, 140])
 def test_an_empty_slot_and_a_repeat_are_misses_that_keep_their_place(padding):
     metric = ksm.MeanAveragePrecisionAtK(None, prediction_format="ids")
     retrieved = [[7, -1, 7, 9] + [-1] * padding]

@@ -185,7 +185,7 @@ class KerasOps:
 
     def block_maxima(self, keys: Tensor) -> Tensor:
         """Of `[rows, blocks, size]` keys. With a companion, 0.9 ms against 3.3 at a size of 32."""
-        if keys.shape[2] < 32:
+        if (keys.shape[2] or 0) < 32:
             return self.max(keys, axis=2)
         return self.maximum(*self.reduce_together(("max", "min"), [keys, keys], 2))
 

@@ -76,6 +76,9 @@ class TensorFlowOps(KerasOps):
             return super().count(masks, axes)
         return [tf.reduce_sum(tf.cast(mask, "int32"), axes) for mask in masks]
 
+    def block_maxima(self, keys: Tensor) -> Tensor:
+        return super().block_maxima(keys) if under_xla() else self.max(keys, axis=2)
+
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
         reduce = variadic_reduce if under_xla() else super().reduce_together
         return reduce(kinds, integers, axis)

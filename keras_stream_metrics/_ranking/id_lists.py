@@ -3,13 +3,21 @@
 Short lists compare all pairs, as a one-hot mask. Long ones are sorted and searched.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from .._backend import Tensor, ops
 from .._inputs.ids import comparable
-from .strategy import is_few
+from .strategy import compares_pairs, is_few
 
 
 def _is_short(ids: Tensor) -> bool:
-    return is_few(ops.shape(ids)[1])
+    width = ops.shape(ids)[1]
+    return is_few(width) or compares_pairs(width)
+
+
+def _any(pairs: Tensor) -> Tensor:
+    return ops.any(pairs, axis=2) if is_few(pairs.shape[2]) else ops.count([pairs], (2,))[0] > 0
 
 
 def _sorted(ids: Tensor, grades: Tensor) -> tuple[Tensor, Tensor]:
@@ -23,6 +31,13 @@ def _equals_previous(ids: Tensor) -> Tensor:
     return ids == ops.concatenate([ids[:, :1] - 1, ids[:, :-1]], axis=1)
 
 
+def _unless_repeated(ids: Tensor, as_given: Any, general: Callable[[], Any]) -> Any:
+    """Repeats are rare, and a sort rules them out in a fifth of the time of an arg-sort."""
+    ascending = ops.sort(ids, axis=1)
+    repeated = ops.any(_equals_previous(ascending) & (ascending >= 0))
+    return ops.shortcut(~repeated, lambda: as_given, general)
+
+
 def _find(ascending: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
     places = ops.minimum(ops.search(ascending, queries), ops.sizes(ascending)[1] - 1)
     return places, ops.take(ascending, places) == queries
@@ -31,10 +46,10 @@ def _find(ascending: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
 def contains(ids: Tensor, queries: Tensor) -> Tensor:
     """Whether each query is in its row of `ids`. Padding is in no row."""
     ids, queries = comparable(ids, queries)
-    if _is_short(ids):
+    if is_few(ops.shape(ids)[1]):
         found = ops.among(queries, ids)
-    elif _is_short(queries):
-        found = ops.count([queries[:, :, None] == ids[:, None, :]], (2,))[0] > 0
+    elif _is_short(ids) or _is_short(queries):
+        found = _any(queries[:, :, None] == ids[:, None, :])
     else:
         found = _find(ops.sort(ids, axis=1), queries)[1]
     return found & (queries >= 0)
@@ -44,26 +59,31 @@ def grades_of(ids: Tensor, grades: Tensor, queries: Tensor) -> Tensor:
     """The highest grade that each query has in its row, or 0."""
     ids, queries = comparable(ids, queries)
     if _is_short(ids) or _is_short(queries):
-        same = queries[:, :, None] == ids[:, None, :]
-        return ops.max(ops.where(same, grades[:, None, :], 0.0), axis=2)
+        # No grade is negative, so their bits order as they do, and integers vectorise.
+        same, bits = queries[:, :, None] == ids[:, None, :], ops.bitcast(grades, "int32")
+        return ops.bitcast(ops.block_maxima(ops.where(same, bits[:, None, :], 0)), "float32")
     ids, grades = _sorted(ids, grades)
     places, found = _find(ids, queries)
     return ops.where(found, ops.take(grades, places), 0.0)
 
 
-def repeats(ids: Tensor) -> Tensor:
-    """Whether each id also stands earlier in its row."""
+def first_of_each(ids: Tensor) -> Tensor:
+    """The ids in their places, with padding for any that also stands earlier in its row."""
     if _is_short(ids):
-        return ops.any(_same(ids) & _earlier(ids), axis=2)
-    order = ops.argsort(ids, axis=1)
-    repeated = _equals_previous(ops.take(ids, order))
-    return ops.mark(ops.where(repeated, order, -1), ops.sizes(ids)[1])
+        return ops.where(_any(_same(ids) & _earlier(ids)), -1, ids)
+
+    def by_order() -> Tensor:
+        order = ops.argsort(ids, axis=1)
+        later = ops.where(_equals_previous(ops.take(ids, order)), order, -1)
+        return ops.where(ops.mark(later, ops.sizes(ids)[1]), -1, ids)
+
+    return _unless_repeated(ids, ids, by_order)
 
 
 def distinct(ids: Tensor) -> Tensor:
     """The ids in any order, with padding in place of repeats."""
     if _is_short(ids):
-        return ops.where(repeats(ids), -1, ids)
+        return first_of_each(ids)
     ids = ops.sort(ids, axis=1)
     return ops.where(_equals_previous(ids), -1, ids)
 
@@ -73,9 +93,14 @@ def distinct_graded(ids: Tensor, grades: Tensor) -> tuple[Tensor, Tensor]:
     if _is_short(ids):
         own, other = grades[:, :, None], grades[:, None, :]
         outdone = _same(ids) & ((other > own) | ((other == own) & _earlier(ids)))
-        return ids, ops.where(ops.any(outdone, axis=2), 0.0, grades)
-    ids, grades = _sorted(ids, grades)
-    return ids, ops.where(_equals_previous(ids), 0.0, grades)
+        return ids, ops.where(_any(outdone), 0.0, grades)
+
+    def by_order() -> tuple[Tensor, Tensor]:
+        ascending, ordered = _sorted(ids, grades)
+        return ascending, ops.where(_equals_previous(ascending), 0.0, ordered)
+
+    distinct_ids, distinct_grades = _unless_repeated(ids, (ids, grades), by_order)
+    return distinct_ids, distinct_grades
 
 
 def _same(ids: Tensor) -> Tensor:

@@ -127,6 +127,6 @@ class Ranker:
         else:
             ids = ops.where(excluded, -1, ids)
             ranks = ops.maximum(ops.cumsum(ops.cast(~excluded, "float32"), axis=1), 1.0)
-        ids = ops.where(id_lists.repeats(ids), -1, ids)
+        ids = id_lists.first_of_each(ids)
         order = Order(labels, request.min_grade, ids, labels.grades_of(ids), ranks, in_order=True)
         return Ranked(order, None, available)

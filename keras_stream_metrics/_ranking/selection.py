@@ -113,7 +113,7 @@ def _best_blocks(maxima: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if strategy.bisects(k):
         return bisection.best_set(maxima, k)
     best, blocks = _select(maxima, None, k)
-    if strategy.compares_pairs(k, k):
+    if strategy.compares_pairs(k):
         return best[:, -1:], -pairwise.top_k(-blocks, k)[0]
     return best[:, -1:], ops.sort(blocks, axis=1)
 

@@ -38,10 +38,11 @@ def bisects(k: int) -> bool:
     return k >= 50 and ops.on_cpu
 
 
-def compares_pairs(width: int | None, k: int) -> bool:
-    """Whether reductions take the place of that heap.
+def compares_pairs(width: int | None, k: int | None = None) -> bool:
+    """Whether reductions take the place of that heap, or of sorting more than a few ids.
 
     For 100 keys a row they take 0.2 ms against 0.33 at k = 10, and 0.03 against 0.08 at k = 1.
+    An update on 100 graded labels takes 1.2 ms against 4.3. At 250, padding sorts faster.
     """
     return width is not None and (k == 1 or width <= 128) and ops.on_cpu and ops.fuses(width)
 
