@@ -125,6 +125,12 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case("metrics", f"map, {labels} labels", labels=labels, metrics=("map",))
     yield Case("metrics", "map, up to 100 labels", labels=100, long_tailed=True, metrics=("map",))
     yield Case(
+        "metrics", "map, 50 labels, ties", labels=50, metrics=("map",), options={"ties": "average"}
+    )
+    yield Case(
+        "metrics", "r_precision, 50 of multi-hot", labels=50, form="dense", metrics=("r_precision",)
+    )
+    yield Case(
         "metrics",
         "arg-max accuracy",
         labels=1,

@@ -98,6 +98,22 @@ def test_the_whole_row_with_few_labels_dozens_and_hundreds(form, compiler):
         assert values(metrics) == expected(metrics, rows)
 
 
+@pytest.mark.parametrize("form", ["ids", "dense"])
+@pytest.mark.parametrize("compiler", [None, "unknown batch"] if BACKEND == "tensorflow" else [None])
+def test_dozens_of_labels_and_hundreds_with_averaged_ties(form, compiler):
+    metrics = ksm.MetricCollection(["mrr", "map", "ndcg", "r_precision"], ties="average")
+    update = metrics.update_state if compiler is None else compiled_update(metrics, compiler)
+    for labels in (70, 200):
+        rows = random_rows(0, 4, 701, labels)
+        for row in rows:
+            order = np.argsort(-row.scores)
+            for group in (order[:3], order[20:23], order[len(row.grades) + 23 :][:2]):
+                row.scores[group] = row.scores[group[0]]
+        metrics.reset_state()
+        update(**as_batch(rows, form, width=200))
+        assert values(metrics) == expected(metrics, rows)
+
+
 @only_on("torch")
 def test_each_strategy_on_torch_without_numba_which_is_how_accelerators_run():
     script = "import sys, pytest; sys.modules['numba'] = None; sys.exit(pytest.main(sys.argv[1:]))"

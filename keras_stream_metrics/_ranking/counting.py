@@ -25,32 +25,34 @@ def rank_labels(
         later = [_count(scores, wanted[:, start:stop], tied) for start, stop in spans]
         counts = [ops.concatenate(parts, axis=1) for parts in zip(counts, *later, strict=True)]
 
-    has_nan = nans[:, 0] > 0
-    if tied:
-        return TiedOrder(labels, min_grade, ids, grades, counts[0], counts[1], depth), has_nan
-    (ahead,) = counts
     in_order = not strategy.is_few(ids.shape[1])  # Or measures would compare every pair.
     if in_order:
-        by_rank = ops.argsort(ahead, axis=1)
-        ids, grades, ahead = (ops.take(x, by_rank) for x in (ids, grades, ahead))
-    return Order(labels, min_grade, ids, grades, ops.cast(ahead + 1, "float32"), in_order), has_nan
+        by_rank = ops.argsort(counts[0], axis=1)
+        ids, grades, *counts = (ops.take(x, by_rank) for x in (ids, grades, *counts))
+    order = (
+        TiedOrder(labels, min_grade, ids, grades, counts[0], counts[1], depth, in_order)
+        if tied
+        else Order(labels, min_grade, ids, grades, ops.cast(counts[0] + 1, "float32"), in_order)
+    )
+    return order, nans[:, 0] > 0
 
 
 def _count(scores: Scores, columns: Tensor, tied: bool) -> list[Tensor]:
     """`count_around`, with no read for mere padding."""
     width, size = columns.shape[1], strategy.LABELS_IN_A_READ
     if strategy.is_few(width):
-        counts: list[Tensor] = ops.shortcut(
+        counted: list[Tensor] = ops.shortcut(
             ops.all(columns < 0),
             lambda: [0 * columns] * (1 + tied),
             lambda: scores.count_around(columns, tied)[1:],
         )
-        return counts
+        return counted
 
-    def rotate(queue: Tensor) -> Tensor:
+    def rotate(queues: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """Takes columns off the front, and puts their counts on the back."""
-        (ahead,) = _count(scores, queue[:, :size], tied)
-        return ops.concatenate([queue[:, size:], ahead], axis=1)
+        pairs = zip(queues, _count(scores, queues[0][:, :size], tied), strict=True)
+        return tuple(ops.concatenate([queue[:, size:], count], axis=1) for queue, count in pairs)
 
     queue = pad_columns(columns, -width % size, -1)
-    return [ops.repeat(queue.shape[1] // size, rotate, queue)[:, :width]]
+    queues = ops.repeat(queue.shape[1] // size, rotate, (queue,) * (1 + tied))
+    return [counts[:, :width] for counts in queues]

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._backend import Tensor, ops
 from .._inputs.ids import comparable
-from .strategy import compares_pairs, is_few
+from .strategy import compares_pairs, hopes_for_no_repeats, is_few
 
 
 def _is_short(ids: Tensor) -> bool:
@@ -32,7 +32,8 @@ def _equals_previous(ids: Tensor) -> Tensor:
 
 
 def _unless_repeated(ids: Tensor, as_given: Any, general: Callable[[], Any]) -> Any:
-    """Repeats are rare, and a sort rules them out in a fifth of the time of an arg-sort."""
+    if not hopes_for_no_repeats():
+        return general()
     ascending = ops.sort(ids, axis=1)
     repeated = ops.any(_equals_previous(ascending) & (ascending >= 0))
     return ops.shortcut(~repeated, lambda: as_given, general)

@@ -85,7 +85,10 @@ class Ranker:
         if request.depth is None and not request.to_relevant:
             most = strategy.labels_worth_counting(batch.classes, batch.classes, request.ties)
             counts = sorted({min(most, strategy.FEW), most})
-        elif request.to_relevant or (request.by_label if batch.dense else batch.graded):
+        elif request.to_relevant:
+            most = strategy.labels_short_of_a_sort(batch.classes)
+            counts = sorted({strategy.FEW, max(most, strategy.FEW)})
+        elif request.by_label if batch.dense else batch.graded:
             counts = [strategy.FEW]
         else:
             return []

@@ -47,6 +47,22 @@ def compares_pairs(width: int | None, k: int | None = None) -> bool:
     return width is not None and (k == 1 or width <= 128) and ops.on_cpu and ops.fuses(width)
 
 
+def hopes_for_no_repeats() -> bool:
+    """Whether to rule out repeated ids by a sort, in a fifth of the time of an arg-sort.
+
+    An accelerator would have to wait for the answer.
+    """
+    return ops.on_cpu or ops.has_row_loops
+
+
+def labels_short_of_a_sort(classes: int) -> int:
+    """Up to how many labels a row it pays to pick out and rank, sooner than all its scores.
+
+    With 200 labels of 2,003 classes that takes 10 ms against 74.
+    """
+    return min(512, classes // 8)
+
+
 def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
     """Up to how many labels a row it pays to count the scores ahead of each.
 
@@ -58,8 +74,8 @@ def labels_worth_counting(classes: int, depth: int, ties: str) -> int:
     """
     if not (ops.has_row_loops or ops.fuses(classes)):
         return min(FEW, depth // 100 + (classes < 2048))
-    if depth == classes >= 2048 and ties == "index":  # Averaged ties compare every pair.
-        return min(512, classes // 16)
+    if depth == classes and labels_short_of_a_sort(classes) > FEW:
+        return labels_short_of_a_sort(classes)
     if ops.has_row_loops:
         return min(FEW, 1 + depth // 16)
     return min(FEW, 1 + (7_000 if ties == "index" else 3_500) * depth // classes)
@@ -71,9 +87,11 @@ def counting_stages(labels: int, classes: int) -> list[int]:
     A stage costs one more read, which pays if the labels in it would cost several. Loops
     skip each row's padding by themselves.
     """
-    if labels <= 16 or classes < 2048 or ops.has_row_loops:
+    if labels <= 16 or ops.has_row_loops:
         return [labels]
-    return [2, 12, labels] if labels <= FEW else [2, labels]
+    if labels > FEW:
+        return [2, labels]
+    return [labels] if classes < 2048 else [2, 12, labels]
 
 
 def touches_few(shape: tuple[int | None, ...], classes: int) -> bool:

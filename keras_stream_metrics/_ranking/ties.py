@@ -30,16 +30,24 @@ class TiedOrder(Order):
         ahead: Tensor,
         size: Tensor,
         depth: int,
+        in_order: bool,
     ) -> None:
-        super().__init__(labels, min_grade, ids, grades, None, in_order=False)
+        super().__init__(labels, min_grade, ids, grades, None, in_order)
         self.ahead, self.size, self.depth = ahead, ops.maximum(size, 1), depth
 
     @lazy
     def _relevant_by_group(self) -> tuple[Tensor, Tensor]:
         """For each slot, the relevant items ahead of its group and those in it."""
-        own, other = self.ahead[:, :, None], self.ahead[:, None, :]
         relevant = self.relevant_slots
-        return sum_where(other < own, relevant), sum_where(other == own, relevant)
+        if not self.in_order:
+            own, other = self.ahead[:, :, None], self.ahead[:, None, :]
+            return sum_where(other < own, relevant), sum_where(other == own, relevant)
+        (start, stop), through = self._slots_of_group(), ops.cumsum(relevant, axis=1)
+        before = ops.take(through - relevant, start)
+        return before, ops.take(through, stop - 1) - before
+
+    def _slots_of_group(self) -> tuple[Tensor, Tensor]:
+        return ops.search(self.ahead, self.ahead), ops.search(self.ahead, self.ahead + 1)
 
     def reach(self, discount: Discount, k: Tensor) -> Tensor:
         cutoff = ops.cast(ops.minimum(k, float(self.depth)), ops.dtype(self.ahead))[:, :, None]
@@ -123,7 +131,7 @@ class TiedList(TiedOrder):
         ends_here = ops.all(deeper.keys[:, -1:] < last)
         size = ops.shortcut(ends_here, lambda: listed_size, counted_size)
         grades = ops.where(in_last, 0.0, labels.grades_of(top.ids))
-        super().__init__(labels, min_grade, top.ids, grades, ahead, size, depth)
+        super().__init__(labels, min_grade, top.ids, grades, ahead, size, depth, in_order=True)
         item_scores, item_grades = labels.scored_items(scores.values)
         self._last_grades = ops.where(ops.keys(item_scores) == last, item_grades, 0.0)
 
@@ -131,11 +139,8 @@ class TiedList(TiedOrder):
         last = ops.sum(gain(self.labels.items[0], self._last_grades), axis=1, keepdims=True)
         return ops.concatenate([super().gains(gain)[:, :-1], last], axis=1)
 
-    @lazy
-    def _relevant_by_group(self) -> tuple[Tensor, Tensor]:
-        through = ops.cumsum(self.relevant_slots, axis=1)
-        before = ops.take(through - self.relevant_slots, self.ahead)
-        return before, ops.take(through, self._stop - 1) - before
+    def _slots_of_group(self) -> tuple[Tensor, Tensor]:
+        return self.ahead, self._stop
 
     def hits_by_id(self, k: Tensor) -> list[tuple[Tensor, Tensor]]:
         chance, ids = self.reach(flat, k)[0], self.labels.items[0]
