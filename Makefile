@@ -37,9 +37,11 @@ test-oldest-keras-%: .venv/keras-$(OLDEST_KERAS)
 
 test-package: $(BACKENDS:%=test-package-%)
 
-# The git URL installs the last commit.
+# The other sources build the same wheel, so one backend each will do. Git gives the last commit.
+test-package-jax: OTHER_SOURCE = dist/*.tar.gz
+test-package-torch: OTHER_SOURCE = "git+file://$(CURDIR)"
 test-package-%: .venv-%/ready dist
-	for source in dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"; do \
+	for source in dist/*.whl $(OTHER_SOURCE); do \
 	  .venv-$*/bin/pip install -q --force-reinstall --no-deps "$$source" && \
 	  KERAS_BACKEND=$* .venv-$*/bin/python -I tests/test_docs.py || exit 1; \
 	done

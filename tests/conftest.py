@@ -1,4 +1,6 @@
 import hypothesis
+import keras
+import pytest
 
 # Every new shape costs a compilation, so there are few examples and no deadline.
 hypothesis.settings.register_profile(
@@ -10,3 +12,16 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("quick")
+
+# These check definitions and inputs on many shapes. The others check the optimised code.
+ABOUT_DEFINITIONS = {"analysis", "collection", "inputs", "oracles", "padding", "reference"}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_machine_code(request):
+    """XLA still rewrites and fuses the graph, but LLVM does less, which saves a third."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        topic = request.path.stem.removeprefix("test_")
+        jax.config.update("jax_disable_most_optimizations", topic in ABOUT_DEFINITIONS)
