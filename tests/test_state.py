@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import sys
 import tracemalloc
 import weakref
 from pathlib import Path
@@ -171,6 +172,7 @@ def test_updates_keep_nothing():
     def traced_bytes_after(updates):
         for _ in range(updates):
             metric.update_state(**ROW)
+        sys._clear_type_cache()  # It holds up to 4,096 attribute names that callers built.
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
