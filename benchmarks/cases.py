@@ -28,7 +28,6 @@ class Case:
     steps: int = 0  # Splits the rows into sequences of this length.
     form: str = "ids"  # Or "dense", "graded", "packed", "retrieved" and "elements".
     dtype: str = "float32"
-    dense_dtype: str = "float32"
     pattern: str = "random"  # Or "tied", "rising" and "falling".
     weighted: bool = False
     metrics: tuple[str, ...] = ("precision@k",)

@@ -47,7 +47,7 @@ def make(case: Case, rng: np.random.Generator) -> Data:
     data = Data(ids, scores, weights, excluded, ids, scores)
 
     if case.form == "dense":
-        return data._replace(labels=data.multi_hot().astype(case.dense_dtype))
+        return data._replace(labels=data.multi_hot())
     if case.form == "graded":
         return data._replace(labels=data.multi_hot() * rng.integers(1, 4, shape).astype("float32"))
     if case.form == "packed":

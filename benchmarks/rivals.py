@@ -25,8 +25,6 @@ def ours(case: Case, data: Data) -> Entrant:
     options = dict(case.options)
     if options.get("average") == "macro" or "coverage@k" in case.metrics:
         options["num_classes"] = case.classes
-    if "int" in case.dense_dtype:
-        options["label_format"] = "dense"
     if case.metrics[0].startswith("ps"):
         options["inverse_propensity"] = np.linspace(1, 9, case.classes)
     metric = ksm.MetricCollection([x.replace("@k", f"@{case.k}") for x in case.metrics], **options)
