@@ -3,15 +3,20 @@ BACKEND ?= jax
 BACKENDS := jax tensorflow torch
 OLDEST_KERAS := $(shell sed -n 's/.*"keras>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 BIN := .venv/bin
+FAST_TESTS := cases collection contract defaults own_measure padding refusals
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint docs benchmark dist test-oldest-keras test-package
+.PHONY: demo check test lint docs benchmark dist test-oldest-keras test-package
 .SECONDARY:
 
 demo: .venv-$(BACKEND)/ready
 	KERAS_BACKEND=$(BACKEND) PYTHONPATH=. .venv-$(BACKEND)/bin/python examples/quickstart.py
 
-# Two jobs at a time, the longest first.
+check: lint
+	KERAS_BACKEND=torch $(BIN)/python -m pytest -k "not compile" $(FAST_TESTS:%=tests/test_%.py)
+
+# Two jobs at a time, the longest first. Threads that spin would take the other job's core.
+test: export OMP_WAIT_POLICY = PASSIVE
 test: .venv/ready
 	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-oldest-keras test-package lint docs
 

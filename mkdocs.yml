@@ -9,6 +9,7 @@ nav:
   - Inputs: inputs.md
   - Definitions: definitions.md
   - Analysis: analysis.md
+  - Your own measure: own-measure.md
   - Loops and devices: loops.md
   - Match another tool: other-tools.md
   - From TensorFlow 1: migration.md

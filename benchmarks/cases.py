@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 TOP_K, READ, KERAS_PRECISION = "bare top-k", "one read", "keras Precision"
-EMPTY_STEP = "an empty step"
+EMPTY_STEP, INDEX_TIES = "an empty step", "index ties"
 FIVE_MEASURES = tuple(
     f"{stem}@{k}" for stem in ("precision", "recall", "hit_rate", "map", "ndcg") for k in (1, 5, 10)
 )
@@ -205,6 +205,19 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             interface=interface,
             rivals=("no metric", "keras TopKAccuracy"),
         )
+
+    for dtype in ("float32", "bfloat16"):
+        for name, options in {
+            "precision": {},
+            "15 metrics": {"metrics": FIVE_MEASURES},
+            "k = 100": {"k": 100},
+            "hit rate, 1 label": {"labels": 1, "metrics": ("hit_rate@k",)},
+            "mrr, 1 label": {"labels": 1, "metrics": ("mrr",)},
+            "map, 10 labels": {"metrics": ("map",)},
+            "multi-hot": {"form": "dense"},
+        }.items():
+            yield Case("ties", f"{name}, {dtype}", dtype=dtype, rivals=(INDEX_TIES,), **options)
+    yield Case("ties", "precision, hundreds tied", pattern="tied", rivals=(INDEX_TIES,))
 
     peers = ("tf.compat.v1", "keras-rs", "metrax", "torchmetrics", "torcheval")
     yield Case("peers", "64 x 50,257", rows=64, rivals=(TOP_K, KERAS_PRECISION, *peers))

@@ -1,5 +1,6 @@
 """This library and each alternative, given its best form of input."""
 
+import dataclasses
 import importlib.util
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import keras_stream_metrics as ksm
 
 from . import interfaces
-from .cases import EMPTY_STEP, KERAS_PRECISION, READ, TOP_K, Case
+from .cases import EMPTY_STEP, INDEX_TIES, KERAS_PRECISION, READ, TOP_K, Case
 from .data import Data
 from .interfaces import BACKEND, Call, place
 
@@ -100,6 +101,10 @@ def _empty_step(case: Case, data: Data) -> Entrant:
 def _plain_precision(case: Case, data: Data) -> Entrant:
     entrant = _keras_metric(ksm.PrecisionAtK(case.k), case, data.ids, data.scores, None)
     return Entrant(entrant.call)
+
+
+def _index_ties(case: Case, data: Data) -> Entrant:
+    return Entrant(ours(dataclasses.replace(case, options={"ties": "index"}), data).call)
 
 
 def _keras_precision(case: Case, data: Data) -> Entrant:
@@ -194,6 +199,7 @@ _RIVALS = {
     READ: (_one_read, BACKEND, "keras"),
     EMPTY_STEP: (_empty_step, BACKEND, "keras"),
     "PrecisionAtK": (_plain_precision, BACKEND, "keras"),
+    INDEX_TIES: (_index_ties, BACKEND, "keras"),
     KERAS_PRECISION: (_keras_precision, BACKEND, "keras"),
     "keras TopKAccuracy": (_keras_top_k_accuracy, BACKEND, "keras"),
     "keras Accuracy": (_keras_accuracy, BACKEND, "keras"),

@@ -16,7 +16,7 @@ def evaluate(rank, processes, meeting_point):
     bigrams = np.zeros((VOCABULARY, VOCABULARY), "float32")
     np.add.at(bigrams, tuple(train.T), 1)
 
-    metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"], ties="average")
+    metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"])
     for pairs in np.array_split(test[rank::processes], 8):
         metrics.update_state(pairs[:, 1], bigrams[pairs[:, 0]])
 

@@ -8,7 +8,7 @@ import keras_stream_metrics as ksm
 
 train, test = windows(2)
 bigrams = jnp.zeros((VOCABULARY, VOCABULARY)).at[train[:, 0], train[:, 1]].add(1)
-metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"], ties="average")
+metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"])
 
 
 @jax.jit

@@ -7,7 +7,7 @@ import keras_stream_metrics as ksm
 
 train, test = windows(2)
 bigrams = tf.scatter_nd(train, tf.ones(len(train)), (VOCABULARY, VOCABULARY))
-metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"], ties="average")
+metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"])
 
 
 @tf.function

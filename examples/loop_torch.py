@@ -8,7 +8,7 @@ import keras_stream_metrics as ksm
 train, test = map(torch.as_tensor, windows(2))
 bigrams = torch.zeros(VOCABULARY, VOCABULARY)
 bigrams.index_put_(tuple(train.T), torch.ones(len(train)), accumulate=True)
-metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"], ties="average")
+metrics = ksm.MetricCollection(["hit_rate@1", "hit_rate@10", "mrr"])
 
 for pairs in test.split(512):
     metrics.update_state(pairs[:, 1], bigrams[pairs[:, 0]])

@@ -26,8 +26,8 @@ for batch_labels, batch_scores in batches:
     update_op(labels=batch_labels, predictions=batch_scores)
 print(f"ksm.v1        {value():.6f}")
 
-# After: a metric that `model.compile` takes too.
-metric = ksm.PrecisionAtK(3)
+# After: a metric that `model.compile` takes too. Without `ties="index"` it averages ties.
+metric = ksm.PrecisionAtK(3, ties="index")
 for batch_labels, batch_scores in batches:
     metric.update_state(batch_labels, batch_scores)
 print(f"PrecisionAtK  {float(metric.result()):.6f}")

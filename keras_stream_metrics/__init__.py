@@ -22,7 +22,9 @@ from ._metrics.measures import (
     RecallAtK,
     RPrecision,
 )
+from ._metrics.ranking_metric import RankingMetric
 from ._plot import plot_at_k
+from ._ranking.ranking import Ranking
 
 __version__ = "0.2.0"
 
@@ -39,6 +41,8 @@ __all__ = [
     "PropensityNDCGAtK",
     "PropensityPrecisionAtK",
     "RPrecision",
+    "Ranking",
+    "RankingMetric",
     "RecallAtK",
     "StreamingAccuracy",
     "global_metric",

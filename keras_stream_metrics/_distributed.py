@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import keras
 
-from ._backend import Tensor, ops
+from . import _storage
+from ._backend import Tensor, runtime
 from ._metrics.mergeable import MergeableMetric
-from ._options import refuse
 
 AnyMetric = TypeVar("AnyMetric", bound=MergeableMetric)
 
@@ -24,14 +24,19 @@ def global_metric(metric: AnyMetric, variables: Sequence[Tensor] | None = None) 
             the metric's own.
     """
     if not isinstance(metric, MergeableMetric):
-        refuse("metric", "a metric of this library", metric, "Put it in a `MetricCollection`.")
+        raise ValueError(
+            f"`metric` must be a metric of this library. Received: {metric}. Put it in a "
+            "`MetricCollection`."
+        )
     if variables is not None and len(variables) != len(metric.variables):
-        refuse("variables", f"the metric's {len(metric.variables)} variables", len(variables))
+        raise ValueError(
+            f"`variables` must be the metric's {len(metric.variables)} variables. "
+            f"Received: {len(variables)}."
+        )
     mapping = [] if variables is None else list(zip(metric.variables, variables, strict=True))
     with keras.StatelessScope(mapping):
-        state = metric._read_state(ops.read_global)
-    merged: AnyMetric = type(metric).from_config(metric.get_config())
-    merged._write_state(state)
+        stored = metric._stored(runtime.read_global)
+    merged: AnyMetric = _storage.restore(*stored)
     return merged
 
 

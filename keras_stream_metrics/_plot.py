@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from ._metrics.collection import MetricCollection
 from ._metrics.ranking_metric import RankingMetric
-from ._options import refuse
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +36,7 @@ def plot_at_k(
     curves = {model: _curves(collection) for model, collection in models.items()}
     measures = list(dict.fromkeys(measure for found in curves.values() for measure in found))
     if not measures:
-        refuse("collections", "collections with members such as `ndcg@10`", "no member with a k")
+        raise ValueError('There is no member with a k to plot. Add some, such as "ndcg@10".')
     if ax is None:
         from matplotlib import pyplot  # An optional dependency.
 
@@ -80,11 +79,14 @@ def plot_at_k(
 def _curves(collection: Any) -> dict[str, list[Any]]:
     """Members that differ in k alone, in order of k, under a label."""
     if not isinstance(collection, MetricCollection):
-        refuse("collections", "a `MetricCollection`, or a dict of them", repr(collection))
+        raise ValueError(
+            "`collections` must be a `MetricCollection` or a dict of them. "
+            f"Received: {collection!r}."
+        )
     families: dict[Any, list[Any]] = {}
     for metric in collection.metrics:
         if isinstance(metric, RankingMetric) and metric.k is not None:
-            families.setdefault(metric._likeness(but="k"), []).append(metric)
+            families.setdefault(metric._config_key(ignoring="k"), []).append(metric)
     curves: dict[str, list[Any]] = {}
     for members in families.values():
         label = re.sub(rf"(_at_|@|_){members[0].k}(?!\d)", "", members[0].name, count=1)

@@ -13,8 +13,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
-# These check definitions and inputs on many shapes. The others check the optimised code.
-ABOUT_DEFINITIONS = {"analysis", "collection", "inputs", "oracles", "padding", "reference"}
+# These check the optimised code. The others check definitions and inputs on many shapes.
+ABOUT_MACHINE_CODE = {"kernels", "state", "wide_rows"}
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -24,4 +24,4 @@ def quick_machine_code(request):
         import jax
 
         topic = request.path.stem.removeprefix("test_")
-        jax.config.update("jax_disable_most_optimizations", topic in ABOUT_DEFINITIONS)
+        jax.config.update("jax_disable_most_optimizations", topic not in ABOUT_MACHINE_CODE)

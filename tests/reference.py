@@ -16,12 +16,29 @@ class Row(NamedTuple):
 
 def orders(row, ties):
     """The served list, or all lists that a tie allows."""
-    items = [i for i in np.argsort(-row.scores, kind="stable").tolist() if i not in row.excluded]
+    items = np.argsort(-row.scores, kind="stable")[: (row.scores > -math.inf).sum()]
+    items = items[~np.isin(items, list(row.excluded))].tolist()
     if ties == "index":
         return [items]
-    groups = [list(group) for _, group in itertools.groupby(items, row.scores.__getitem__)]
-    shuffles = itertools.product(*map(itertools.permutations, groups))
-    return [list(itertools.chain(*shuffle)) for shuffle in shuffles]
+    scores, movable = row.scores[items], []
+    for score in {row.scores[i] for i in row.grades.keys() & items}:
+        places = np.flatnonzero(scores == score)
+        if len(places) > 1:
+            movable.append(slice(places[0], places[-1] + 1))
+    lists = []
+    for shuffle in itertools.product(*(placements(items[x], row.grades) for x in movable)):
+        lists.append(list(items))
+        for places, group in zip(movable, shuffle, strict=True):
+            lists[-1][places] = group
+    return lists
+
+
+def placements(group, judged):
+    """Each way to place the judged items of a group. The order of the others cannot matter."""
+    moving, others = [i for i in group if i in judged], [i for i in group if i not in judged]
+    for places in itertools.permutations(range(len(group)), len(moving)):
+        placed, rest = dict(zip(places, moving, strict=True)), iter(others)
+        yield [placed[place] if place in placed else next(rest) for place in range(len(group))]
 
 
 def dcg(gains):

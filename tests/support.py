@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -12,7 +13,8 @@ import numpy as np
 import pytest
 
 import keras_stream_metrics as ksm
-from keras_stream_metrics._metrics.ranking_metric import BY_STEM
+from keras_stream_metrics._backend import ops
+from keras_stream_metrics._metrics.ranking_metric import BuiltInMetric
 
 from . import reference
 from .reference import Row
@@ -22,7 +24,7 @@ ROOT = Path(__file__).parent.parent
 COMPILERS = {
     "jax": ["jit"],
     "tensorflow": ["graph", "xla", "unknown batch"],
-    "torch": ["torch.compile", "torch.compile, as on a GPU"],
+    "torch": ["torch.compile", "torch.compile, as on an accelerator"],
 }.get(BACKEND, [])
 
 
@@ -59,7 +61,7 @@ def catalogue(classes, k=3, **options):
         "k": k,
     }
     makes = []
-    for metric_class in BY_STEM.values():
+    for metric_class in BuiltInMetric.by_stem.values():
         fields = metric_class.__dataclass_fields__
         required = {name: x for name, x in needs.items() if name in fields and fields[name].init}
         makes.append((metric_class, required))
@@ -89,7 +91,10 @@ def everything(classes, k=3, **options):
 
 
 def values(metric):
-    result = metric.result()
+    """The result as floats. The warning about a NaN has tests of its own."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is NaN until", RuntimeWarning)
+        result = metric.result()
     return (
         {name: float(x) for name, x in result.items()}
         if isinstance(result, dict)
@@ -150,15 +155,63 @@ def as_batch(rows, form="ids", width=None):
     return batch | {"y_true": dense}
 
 
-def as_on_a_gpu():
-    """Within this, torch runs its own operations on CPU tensors too."""
-    from keras_stream_metrics._backend import torch_cpu
+def as_on_an_accelerator():
+    """Within this, the kernels make an accelerator's choices on CPU tensors.
 
-    return mock.patch.object(torch_cpu, "_on_host", _never)
+    On JAX and TensorFlow, only for what is traced within it.
+    """
+    if BACKEND == "torch":
+        from keras_stream_metrics._kernels import torch as kernels
+
+        return mock.patch.object(kernels, "cpu", kernels.plain)
+    return mock.patch.object(ops, "targets_cpu", return_value=False, create=True)
 
 
-def _never(tensors):
-    return False
+def hard_rows(width, k=10):
+    rng = np.random.default_rng(0)
+    noise = lambda: rng.standard_normal(width)  # noqa: E731
+    ramp = np.arange(width, dtype="float64")
+
+    def planted(base, places, scores):
+        base[places] = scores
+        return base
+
+    spread = np.linspace(0, width - 1, 3 * k).astype(int)
+    return {
+        "random": noise(),
+        "ties across blocks and the k-th place": planted(noise(), spread, 9.0),
+        "ties below better scores": planted(np.round(noise()), spread[-4:], 9.0),
+        "a block's second best ties with another's best": planted(
+            np.zeros(width), [5, width * 7 // 8, width * 7 // 8 + 1], [1.0, 1.0, 2.0]
+        ),
+        "all in one block": planted(
+            noise(), slice(width // 512 * 256, width // 512 * 256 + 2 * k), 9.0
+        ),
+        "constant": np.ones(width),
+        "rising": ramp,
+        "falling": -ramp,
+        "best in the leftover columns": planted(noise(), [width - 1, width - 3], [9.0, 9.0]),
+        "both infinities": planted(noise(), spread[:6], [np.inf, -np.inf] * 3),
+        "almost all -inf": planted(np.full(width, -np.inf), spread[-3:], -1e4),
+        "signed zeros": np.where(noise() > 0, 0.0, -0.0),
+        "subnormal": planted(np.zeros(width), spread[:5], [1e-44, -1e-44, 3e-44, 2e-44, 1e-44]),
+    }
+
+
+def no_loss(y_true, y_pred):
+    return 0 * keras.ops.sum(y_pred, axis=-1)
+
+
+def passing_through(outputs=1, classes=7, **compile_arguments):
+    """A model whose outputs are its input, and stay so under `fit`."""
+    inputs = keras.Input((classes,))
+    layers = [
+        keras.layers.Dense(classes, kernel_initializer="identity", name=f"head{n}")(inputs)
+        for n in range(outputs)
+    ]
+    model = keras.Model(inputs, layers if outputs > 1 else layers[0])
+    model.compile("sgd", [no_loss] * outputs if outputs > 1 else no_loss, **compile_arguments)
+    return model
 
 
 def compiled_update(metric, compiler, torch_backend="aot_eager"):
@@ -181,7 +234,7 @@ def compiled_update(metric, compiler, torch_backend="aot_eager"):
         step = torch.compile(metric.update_state, fullgraph=True, backend=torch_backend)
 
         def update(**batch):
-            with as_on_a_gpu() if "GPU" in compiler else contextlib.nullcontext():
+            with as_on_an_accelerator() if "accelerator" in compiler else contextlib.nullcontext():
                 step(**{name: torch.as_tensor(x) for name, x in batch.items()})
 
         return update

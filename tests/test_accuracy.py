@@ -99,8 +99,8 @@ def test_threshold_is_strict():
         (np.eye(3)[[1, 1, 2, 0]] * 0.7 + 0.1, {"ignore_class": 0}),
     ],
 )
-def test_from_scores_lets_the_lower_index_win_and_skips_padding(labels, options):
-    metric = ksm.StreamingAccuracy(from_scores=True, **options)
+def test_from_scores_skips_padding(labels, options):
+    metric = ksm.StreamingAccuracy(from_scores=True, ties="index", **options)
     assert evaluate(metric, y_true=labels, y_pred=SCORES) == close(2 / 3)
     np.testing.assert_array_equal(metric.per_row(labels, SCORES), [1, 0, 1, np.nan])
 

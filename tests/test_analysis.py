@@ -16,17 +16,8 @@ from .support import (
     close,
     compiled_update,
     evaluate,
-    everything,
-    expected,
     random_rows,
 )
-
-
-@pytest.mark.parametrize("form", ["packed", "dense"])
-def test_average_ties_by_brute_force(form):
-    rows = random_rows(3, 12, 8, labels=5, graded=True, excluded=2, levels=3)
-    metrics = everything(8, ties="average")
-    assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)
 
 
 @pytest.mark.parametrize("labels", [1, 3, 40])
@@ -47,7 +38,7 @@ def test_a_collapsed_model_scores_as_chance_far_past_k(labels):
     }
     found = evaluate(ksm.MetricCollection(wanted.keys(), ties="average"), batch)
     assert list(found.values()) == pytest.approx(list(wanted.values()), rel=2e-5)
-    assert evaluate(ksm.HitRateAtK(1), batch) == 1
+    assert evaluate(ksm.HitRateAtK(1, ties="index"), batch) == 1
 
 
 def test_a_deep_tie_keeps_its_precision():
@@ -88,7 +79,7 @@ def test_each_class_equals_its_class_id_metric(metric_class):
 @pytest.mark.parametrize("form", ["ids", "dense"])
 def test_sums_by_class_over_batches_that_touch_few_classes_and_many(compiler, form):
     classes, rng = 100_003, np.random.default_rng(0)
-    metric = ksm.RecallAtK(2, average="macro", num_classes=classes, ties="average")
+    metric = ksm.RecallAtK(2, average="macro", num_classes=classes, label_format=form)
     update = metric.update_state if compiler is None else compiled_update(metric, compiler)
     scores = np.zeros((5, classes), "float32")
     scores[:, [0, 3, 9]] = 1, 2, 1
@@ -107,7 +98,7 @@ def test_sums_by_class_over_batches_that_touch_few_classes_and_many(compiler, fo
 
 def test_sums_of_few_classes_outlast_a_stateless_update_and_a_refused_one():
     classes = 100_003
-    macro = ksm.RecallAtK(1, average="macro", num_classes=classes)
+    macro = ksm.RecallAtK(1, average="macro", num_classes=classes, ties="index")
     scores = np.zeros((2, classes), "float32")
     state = [variable.value for variable in macro.variables]
     updated = macro.stateless_update_state(state, np.int32([0, 1]), scores)
@@ -164,14 +155,14 @@ def test_a_95_percent_interval_covers_93_to_97(kind, rate, weighted):
         numerators, denominators, truth = simulated_rows(kind, rate, rng)
         weights = rng.uniform(0.2, 3, 1_000) if weighted else 1.0
         sums = sums_of(numerators, denominators, weights)
-        low, high = ratio_interval(sums, 0.95, bounded="unbounded" not in kind)
+        low, high = ratio_interval(sums, 0.95, (0, math.inf if "unbounded" in kind else 1))
         covered.append(low <= truth <= high)
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
 def test_one_dominant_row_leaves_dcg_unbounded():
     sums = sums_of(np.array([0.0, 1.0]), np.ones(2), np.array([1, 1e-6]))
-    assert ratio_interval(sums, 0.95, bounded=False) == (0, math.inf)
+    assert ratio_interval(sums, 0.95, (0, math.inf)) == (0, math.inf)
 
 
 def test_the_metrics_keep_the_sums_that_were_simulated():
@@ -183,7 +174,7 @@ def test_the_metrics_keep_the_sums_that_were_simulated():
     for name, row_values in metrics.per_row(batch["y_true"], batch["y_pred"]).items():
         denominators = relevant if name == pooled.name else np.ones(39)
         sums = sums_of(row_values * denominators, denominators, batch["sample_weight"])
-        wanted = ratio_interval(sums, 0.9, bounded=name != "dcg_at_2")
+        wanted = ratio_interval(sums, 0.9, (0, math.inf if name == "dcg_at_2" else 1))
         assert metrics.confidence_interval(0.9)[name] == close(wanted)
 
 

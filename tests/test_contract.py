@@ -28,20 +28,15 @@ BATCH = as_batch(ROWS)
 HALVES = [{name: x[part] for name, x in BATCH.items()} for part in (slice(6), slice(6, None))]
 
 
-@pytest.fixture(scope="module", params=["index", "average"])
-def metrics(request):
-    return everything(CLASSES, ties=request.param)
-
-
 @pytest.fixture(scope="module")
-def plain():
+def metrics():
     return everything(CLASSES)
 
 
 def test_every_exported_metric_is_in_the_catalogue():
     exported = {name for name in ksm.__all__ if hasattr(getattr(ksm, name), "update_state")}
     listed = {type(metric).__name__ for metric in catalogue(CLASSES)}
-    assert exported - listed == {"MetricCollection", "StreamingAccuracy"}
+    assert exported - listed == {"MetricCollection", "RankingMetric", "StreamingAccuracy"}
 
 
 def test_any_split_into_batches_gives_the_same_value(metrics):
@@ -63,13 +58,38 @@ def test_extra_padding_changes_nothing(metrics):
 
 
 @pytest.mark.parametrize("form", ["dense", "packed"])
-def test_label_forms_agree(plain, form):
-    assert evaluate(plain, as_batch(ROWS, form)) == close(evaluate(plain, BATCH))
+def test_label_forms_agree(metrics, form):
+    assert evaluate(metrics, as_batch(ROWS, form)) == close(evaluate(metrics, BATCH))
 
 
 def test_an_order_preserving_change_of_scores_changes_nothing(metrics):
     changed = BATCH | {"y_pred": -np.exp(-3 * BATCH["y_pred"]) - 1e-3}
     assert evaluate(metrics, changed) == evaluate(metrics, BATCH)
+
+
+def test_shuffling_the_columns_changes_nothing():
+    rows = random_rows(0, 12, CLASSES, levels=2)
+    batch, order = as_batch(rows), np.random.default_rng(0).permutation(CLASSES)
+    new_id = np.append(np.argsort(order), -1)
+    shuffled = batch | {
+        "y_pred": batch["y_pred"][:, order],
+        "y_true": new_id[batch["y_true"]].astype("int32"),
+    }
+
+    def own_ids(metric):
+        config = metric.get_config()
+        if config.get("class_id") is not None:
+            config["class_id"] = new_id[config["class_id"]]
+        if "inverse_propensity" in config:
+            config["inverse_propensity"] = metric.inverse_propensity[order]
+        return type(metric).from_config(config)
+
+    before = evaluate(everything(CLASSES), batch)
+    after = evaluate(ksm.MetricCollection(map(own_ids, catalogue(CLASSES))), shuffled)
+    averaged = [metric.name for metric in catalogue(CLASSES, ties="average")]
+    assert len(before) - len(averaged) == 5
+    assert [after[name] for name in averaged] == close([before[name] for name in averaged])
+    assert after != close(before)
 
 
 def test_a_row_of_weight_zero_may_hold_anything(metrics):
@@ -78,14 +98,14 @@ def test_a_row_of_weight_zero_may_hold_anything(metrics):
     assert evaluate(metrics, spoilt) == close(evaluate(metrics, HALVES[0]))
 
 
-def test_sequences_are_rows(plain):
+def test_sequences_are_rows(metrics):
     sequences = {name: x.reshape(3, 4, *x.shape[1:]) for name, x in BATCH.items()}
-    assert evaluate(plain, sequences) == close(evaluate(plain, BATCH))
+    assert evaluate(metrics, sequences) == close(evaluate(metrics, BATCH))
 
 
-def test_a_collection_equals_its_members(plain):
-    alone = {metric.name: evaluate(metric, BATCH) for metric in catalogue(CLASSES)}
-    assert evaluate(plain, BATCH) == close(alone)
+@pytest.mark.parametrize("member", catalogue(CLASSES), ids=lambda metric: metric.name)
+def test_a_member_of_a_collection_behaves_as_it_does_alone(metrics, member):
+    assert evaluate(metrics, BATCH)[member.name] == close(evaluate(member, BATCH))
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -129,6 +149,7 @@ def test_a_copy_resumes_and_merges(metrics, clone):
 @pytest.mark.oldest_keras
 def test_the_config_holds_every_option():
     options = {"label_format": "ids", "ignore_class": 0, "min_grade": 0.75, "empty": "zero"}
+    options |= {"axis": 1, "out_of_range": "miss", "ties": "index"}
     for metric in catalogue(CLASSES, negative_grades="exclude", dtype="float64", **options):
         stored = json.dumps(keras.saving.serialize_keras_object(metric))
         restored = keras.saving.deserialize_keras_object(json.loads(stored))

@@ -29,7 +29,7 @@ def test_negative_grades_beside_an_ignored_column(negative_grades):
         dense[list(row.excluded)], dense[ignored] = -1, [9, -1][index % 2]
         row.scores[ignored] = batch["y_pred"][index, ignored] = 9
         grades = {i: x for i, x in enumerate(dense.tolist()) if x > 0 and i != ignored}
-        excluded = row.excluded - {ignored} if negative_grades == "exclude" else frozenset()
+        excluded = frozenset(np.flatnonzero(dense < 0) if negative_grades == "exclude" else ())
         skipped = dense[ignored] > 0 and not grades
         rows[index] = row._replace(
             grades=grades, excluded=excluded, weight=row.weight * (not skipped)

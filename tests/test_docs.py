@@ -22,10 +22,7 @@ def run_page(page):
     return doctest.DocTestRunner().run(test)
 
 
-def test_console_blocks(monkeypatch):
-    from keras_stream_metrics._metrics.ranking_metric import BY_STEM
-
-    monkeypatch.setitem(BY_STEM, "rbp", None)  # So that the contributor's measure is undone.
+def test_console_blocks():
     results = {page.name: run_page(page) for page in PAGES}
     assert [name for name, result in results.items() if result.failed] == []
     assert results["README.md"].attempted

@@ -2,6 +2,9 @@
 
 import keras
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 
@@ -30,6 +33,7 @@ def tensorflow_forms():
         tf.SparseTensor(PLACES[::-1], PADDED[PADDED >= 0][::-1], (3, 2)),
         tf.sparse.from_dense(MULTI_HOT),
         tf.constant(PADDED),
+        tf.compat.v1.SparseTensorValue(PLACES, PADDED[PADDED >= 0], (3, 2)),
     ]
 
 
@@ -75,6 +79,12 @@ def host_forms():
         *(MULTI_HOT.astype(dtype) for dtype in ("bool", "float16", "bfloat16", "float64")),
         scipy.sparse.csr_matrix(MULTI_HOT.astype(int)),
         scipy.sparse.coo_array(MULTI_HOT > 0),
+        pd.Series(LISTS),
+        pd.DataFrame({"items": LISTS}),
+        pl.Series(LISTS),
+        pl.DataFrame({"items": LISTS}),
+        pa.array(LISTS),
+        pa.chunked_array([LISTS[:1], LISTS[1:]]),
         keras.Variable(PADDED, dtype="int32", trainable=False),
     ]
 
@@ -134,6 +144,64 @@ def test_the_missing_steps_of_ragged_sequences_are_not_empty_rows(labels):
     scores = np.float32([[[2, 1, 0]] * 2] * 2)
     value = evaluate(ksm.PrecisionAtK(1), y_true=tf.ragged.constant(labels), y_pred=scores)
     assert value == close(2 / 3)
+
+
+@pytest.mark.parametrize(
+    "column", [pd.Series, pl.Series, pa.array, lambda x: pd.DataFrame({"a": x})]
+)
+def test_columns_of_tables(column):
+    assert evaluate(ksm.StreamingAccuracy(), y_true=column(["a", "b"]), y_pred=["a", "a"]) == 0.5
+    batch = {"y_true": [4, 0, 0], "y_pred": SCORES.tolist(), "sample_weight": [2, 1, 1]}
+    assert evaluate(ksm.HitRateAtK(1), {name: column(x) for name, x in batch.items()}) == 0.5
+    assert ksm.pad_labels(column(LISTS)).tolist() == PADDED.tolist()
+    assert (
+        ksm.inverse_propensity(column([1, 5]), 9).tolist()
+        == ksm.inverse_propensity([1, 5], 9).tolist()
+    )
+
+
+@pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
+def test_a_wide_sparse_tensor_is_not_made_dense(framework):
+    import tensorflow as tf
+    import torch
+    from jax.experimental.sparse import BCOO
+
+    places, shape = np.int32([[0, 7], [0, 2**30], [2, 5]]), (3, 2**30 + 1)
+    grades = np.float32([1, 1, 1])
+    labels = {
+        "torch": lambda: torch.sparse_coo_tensor(places.T, grades, shape, check_invariants=True),
+        "tensorflow": lambda: tf.SparseTensor(places, grades, shape),
+        "jax": lambda: BCOO((grades, places), shape=shape),
+    }[framework]()
+    metric = ksm.RecallAtK(1, prediction_format="ids", label_format="dense")
+    assert evaluate(metric, y_true=labels, y_pred=[[2**30], [1], [5]]) == 0.75
+
+
+@only_on("tensorflow")
+def test_wide_sparse_labels_in_a_graph():
+    import tensorflow as tf
+
+    labels, scores = np.eye(3, 2_000, 4, "float32"), np.eye(3, 2_000, 4, "float32")[[0, 1, 1]]
+    metrics = ksm.MetricCollection(["recall@1", "streaming_accuracy"], from_scores=True)
+    specs = [tf.SparseTensorSpec((None, 2_000)), tf.TensorSpec((None, 2_000))]
+    tf.function(metrics.update_state, specs)(tf.sparse.from_dense(labels), scores)
+    assert list(values(metrics).values()) == close([2 / 3] * 2)
+
+
+def test_a_graph_that_cannot_be_served_is_refused():
+    import tensorflow as tf
+
+    metric = ksm.HitRateAtK(1)
+    with tf.Graph().as_default(), pytest.raises(ValueError, match=r"`Session`|symbolic tensor"):
+        metric.update_state([0], tf.constant([[1.0, 2.0]]))
+    if BACKEND == "tensorflow":
+        step = tf.function(lambda x: metric.update_state([0], x), [tf.TensorSpec((1, None))])
+        with pytest.raises(ValueError, match="ensure_shape"):
+            step([[2.0, 1.0]])
+        tf.function(
+            lambda x: step.python_function(tf.ensure_shape(x, (1, 2))), step.input_signature
+        )([[2.0, 1.0]])
+        assert values(metric) == 1
 
 
 def test_sparse_integers_as_wide_as_the_scores_need_a_format():
@@ -206,7 +274,7 @@ def test_a_batch_with_no_label_at_all():
 def test_int64_tensors_are_not_wrapped():
     tensor = __import__(BACKEND).as_tensor if BACKEND == "torch" else __import__(BACKEND).constant
     labels = tensor(np.int64([2**32, 0]))
-    assert evaluate(ksm.HitRateAtK(1), y_true=labels, y_pred=SCORES[:2]) == 0.5
+    assert evaluate(ksm.HitRateAtK(1, out_of_range="miss"), y_true=labels, y_pred=SCORES[:2]) == 0.5
     assert evaluate(ksm.StreamingAccuracy(), y_true=labels, y_pred=np.int32([0, 0])) == 0.5
 
 

@@ -9,28 +9,22 @@ import scipy.sparse
 
 import keras_stream_metrics as ksm
 
-from .support import BACKEND, as_on_a_gpu, close, evaluate, only_on, shared_path, values
+from .support import (
+    BACKEND,
+    as_on_an_accelerator,
+    close,
+    evaluate,
+    no_loss,
+    only_on,
+    passing_through,
+    shared_path,
+    values,
+)
 
 RNG = np.random.default_rng(0)
 SCORES = RNG.integers(-99, 99, (21, 7)).astype("float32")  # Exact in every float dtype.
 LABELS = np.argsort(-SCORES)[np.arange(21), RNG.integers(0, 4, 21)].astype("int32")
 WEIGHTS = RNG.integers(0, 4, 21).astype("float32")
-
-
-def no_loss(y_true, y_pred):
-    return 0 * keras.ops.sum(y_pred, axis=-1)
-
-
-def passing_through(outputs=1, classes=7, **compile_arguments):
-    """A model whose outputs are its input, and stay so under `fit`."""
-    inputs = keras.Input((classes,))
-    layers = [
-        keras.layers.Dense(classes, kernel_initializer="identity", name=f"head{n}")(inputs)
-        for n in range(outputs)
-    ]
-    model = keras.Model(inputs, layers if outputs > 1 else layers[0])
-    model.compile("sgd", [no_loss] * outputs if outputs > 1 else no_loss, **compile_arguments)
-    return model
 
 
 def collection(prefix=""):
@@ -83,7 +77,7 @@ def test_half_floats_that_a_compiled_model_computes_rank_as_its_outputs_do(class
     with precision("mixed_bfloat16", "float32"):
         scaled = keras.layers.Rescaling(RNG.random(classes).tolist(), RNG.random(classes).tolist())
         model = keras.Sequential([keras.Input((classes,)), scaled])
-    metrics = ksm.MetricCollection(["mrr", "hit_rate@1"])
+    metrics = ksm.MetricCollection(["mrr", "hit_rate@1"], ties="index")
     listing = ksm.CoverageAtK(1, classes)
     model.compile(loss=no_loss, metrics=[metrics, listing], jit_compile=True)
     outputs = model.predict(x, batch_size=256, verbose=0).astype("float32")
@@ -99,8 +93,8 @@ def test_half_floats_that_inductor_computes_rank_as_its_outputs_do():
     x, scale, shift = torch.tensor(RNG.standard_normal((3, 256, 300))).bfloat16()
     outputs = torch.compile(lambda: x * scale + shift)()
     best = outputs.float().argsort(descending=True, stable=True)[:, :2]
-    metric = ksm.PrecisionAtK(2)
-    with as_on_a_gpu():
+    metric = ksm.PrecisionAtK(2, ties="index")
+    with as_on_an_accelerator():
         torch.compile(lambda: metric.update_state(best, x * scale + shift), fullgraph=True)()
     assert values(metric) == 1
 
@@ -224,7 +218,8 @@ def _label_containers():
 def test_which_labels_survive_fit(form):
     """The table in `docs/inputs.md`. Class 0 leads, so padding with it shows."""
     scores, right, padded_with_0 = np.float32([[9, 1, 2, 3, 4]] * 4), 1 / 4, 3 / 4
-    model = passing_through(classes=5, metrics=[ksm.PrecisionAtK(1)])
+    asked = "ids" if form in ("ragged", "sparse ids") else None
+    model = passing_through(classes=5, metrics=[ksm.PrecisionAtK(1, label_format=asked)])
     history = model.fit(scores, _label_containers()[form], verbose=0, shuffle=False).history
     lost = (form == "ragged" and BACKEND != "tensorflow") or (form, BACKEND) == (
         "sparse ids",
@@ -235,7 +230,7 @@ def test_which_labels_survive_fit(form):
 
 @only_on("torch")
 @pytest.mark.oldest_keras
-@pytest.mark.parametrize("device", [contextlib.nullcontext, as_on_a_gpu])
+@pytest.mark.parametrize("device", [contextlib.nullcontext, as_on_an_accelerator])
 def test_one_graph_under_torch_compile_for_changing_batch_sizes(device):
     import torch
 
@@ -254,15 +249,42 @@ def test_one_graph_under_torch_compile_for_changing_batch_sizes(device):
     assert values(metrics) == close(evaluate(collection(), y_true=LABELS, y_pred=SCORES))
 
 
+@only_on("jax", "tensorflow")
 def test_direct_calls_do_not_retrace_a_shape(monkeypatch):
     from keras_stream_metrics._update import plan
 
-    traces, ledger = [], plan.Ledger
-    monkeypatch.setattr(plan, "Ledger", lambda count: traces.append(count) or ledger(count))
+    traces, measure = [], plan.measure_batch
+    monkeypatch.setattr(plan, "measure_batch", lambda *x: traces.append(1) or measure(*x))
     for metric in (ksm.F1AtK(6), ksm.F1AtK(6)):
         for _ in range(4):
             metric.update_state(LABELS, SCORES)
     assert len(traces) == 1 + (BACKEND == "tensorflow")  # It first runs op by op.
+
+
+@pytest.mark.oldest_keras
+def test_a_propensity_metric_made_in_a_layers_build():
+    class Scoring(keras.layers.Layer):
+        def build(self, shape):
+            self.metric = ksm.PropensityPrecisionAtK(1, np.arange(1, 8))
+
+        def call(self, scores):
+            self.metric.update_state(keras.ops.argmax(scores, axis=1), scores)
+            return scores
+
+    class Ranker(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.scoring = Scoring()
+
+        def call(self, scores):
+            return self.scoring(scores)
+
+    model = Ranker()
+    model.compile(loss=no_loss)
+    scores = RNG.permutation(28).reshape(4, 7).astype("float32")
+    assert logs_of(model, scores, LABELS[:4]) == {"psp_at_1": 1}
+    fresh = ksm.PropensityPrecisionAtK(1, np.arange(1, 8))
+    assert evaluate(fresh, y_true=scores.argmax(1), y_pred=scores) == 1
 
 
 def read_bibtex(part):

@@ -12,7 +12,7 @@ from .support import as_batch, close, evaluate, only_on, random_rows, shared_pat
 
 def like_trec_eval(cutoffs, **options):
     """A collection under trec_eval's names."""
-    options |= {"empty": "zero"}
+    options |= {"empty": "zero", "out_of_range": "miss"}
     relevant = options | {"denominator": "relevant"}
     members = [
         ksm.MeanAveragePrecisionAtK(None, name="map", **relevant),

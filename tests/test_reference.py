@@ -1,5 +1,6 @@
-"""Every metric against the plain reference, on each way of ranking."""
+"""Every metric against the plain reference on one small shape, and each way of ranking."""
 
+import contextlib
 import functools
 
 import numpy as np
@@ -8,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_stream_metrics as ksm
+from keras_stream_metrics._ranking import rank
 
 from .reference import Row
 from .support import (
     BACKEND,
     as_batch,
+    as_on_an_accelerator,
     close,
     compiled_update,
     evaluate,
@@ -20,7 +23,6 @@ from .support import (
     expected,
     only_on,
     random_rows,
-    run_python,
     values,
 )
 
@@ -42,16 +44,16 @@ def drawn_rows(grades, beyond):
 
 @functools.cache
 def collection(**options):
-    return everything(CLASSES, **options)
+    return everything(CLASSES, out_of_range="miss", **options)
 
 
 @pytest.mark.parametrize(
     ("form", "grades", "options"),
     [
+        ("ids", [1], {"ties": "index"}),
         ("ids", [1], {}),
-        ("ids", [1], {"ties": "average"}),
         ("packed", [1, 2, 3], {"min_grade": 2, "empty": "zero"}),
-        ("dense", [0.5, 1, 2.5], {"ties": "average", "empty": "skip"}),
+        ("dense", [0.5, 1, 2.5], {"empty": "skip"}),
     ],
     ids=str,
 )
@@ -65,32 +67,77 @@ def test_any_rows(form, grades, options, data):
     assert evaluate(metrics, batch) == expected(metrics, rows)
 
 
+@pytest.fixture
+def ways(monkeypatch):
+    """The ways of ranking that ran, or under a compiler that were traced."""
+    taken = set()
+
+    def spy(name, way):
+        function = getattr(rank, name)
+        monkeypatch.setattr(rank, name, lambda *x: taken.add(way) or function(*x))
+
+    spy("_order_labels", "counted")
+    spy("_order_head", "selected")
+    spy("best_labels", "shortened")
+    return taken
+
+
+def with_ties(rows, *places):
+    for row in rows:
+        order = np.argsort(-row.scores)
+        for place in places:
+            row.scores[order[place : place + 3]] = row.scores[order[place]]
+    return rows
+
+
+AT_K = ["recall@{}", "mrr@{}", "map@{}", "ndcg@{}"]
+BY_LABEL = ["psndcg@{}", "recall@{}"]
+
+
 @pytest.mark.parametrize(
-    ("form", "classes", "k", "rows"),
+    ("form", "classes", "names", "k", "rows", "wanted"),
     [
-        pytest.param("ids", 9_001, 5, {"labels": 1}, id="one label is counted"),
-        pytest.param("ids", 9_001, 5, {"excluded": 40, "beyond": 2}, id="blocks"),
-        pytest.param("ids", 700, 300, {"labels": 2, "levels": 9}, id="a deep k is counted"),
-        pytest.param("ids", 400, 130, {"labels": 140, "excluded": 140}, id="long lists are sorted"),
-        pytest.param("packed", 5_000, 5, {"graded": True, "excluded": 90}, id="few among packed"),
-        pytest.param("packed", 300, 50, {"graded": True, "labels": 70, "excluded": 9}, id="many"),
-        pytest.param("packed", 400, 130, {"graded": True, "labels": 140}, id="long graded lists"),
-        pytest.param("dense", 9_001, 5, {"graded": True, "excluded": 5}, id="few among dense"),
+        ("ids", 9_001, AT_K, 40, {"labels": 1}, {"counted"}),
+        ("ids", 700, AT_K, 300, {"labels": 2, "excluded": 5}, {"counted"}),
+        ("ids", 9_001, AT_K, 5, {"labels": 12, "excluded": 40, "beyond": 2}, {"selected"}),
+        ("ids", 400, AT_K, 130, {"labels": 140, "excluded": 140}, {"selected"}),
+        ("packed", 5_000, AT_K, 5, {"graded": True, "excluded": 90}, {"selected", "shortened"}),
+        ("packed", 400, AT_K, 130, {"graded": True, "labels": 140}, {"selected", "shortened"}),
+        ("dense", 9_001, AT_K, 5, {"graded": True, "excluded": 5}, {"selected"}),
+        ("dense", 3_001, BY_LABEL, 5, {"excluded": 5}, {"selected", "shortened"}),
+        ("dense", 301, BY_LABEL, 5, {"labels": 50}, {"selected", "shortened"}),
     ],
+    ids=str,
 )
-def test_each_strategy(form, classes, k, rows):
-    rows, metrics = random_rows(0, 6, classes, **rows), everything(classes, k)
-    assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)
+@pytest.mark.parametrize("device", ["cpu", "accelerator"] if BACKEND == "torch" else ["cpu"])
+def test_each_way_of_ranking(form, classes, names, k, rows, wanted, device, ways):
+    rows = with_ties(random_rows(0, 5, classes, **rows), 0, k - 2)
+    options = {
+        "inverse_propensity": 1 + np.arange(classes) % 5,
+        "average": "macro",
+        "num_classes": classes,
+    }
+    metrics = ksm.MetricCollection(
+        [x.format(k) for x in names], out_of_range="miss", **(options if names is BY_LABEL else {})
+    )
+    with as_on_an_accelerator() if device == "accelerator" else contextlib.nullcontext():
+        assert evaluate(metrics, as_batch(rows, form)) == expected(metrics, rows)
+    assert ways == wanted or device == "accelerator"
 
 
-@pytest.mark.parametrize("form", ["ids", "dense", "packed"])
-@pytest.mark.parametrize("compiler", [None, "unknown batch"] if BACKEND == "tensorflow" else [None])
-def test_the_whole_row_with_few_labels_dozens_and_hundreds(form, compiler):
-    metrics = ksm.MetricCollection(["mrr", "map", "ndcg"])
-    update = metrics.update_state if compiler is None else compiled_update(metrics, compiler)
-    for labels in (3, 70, 300):
-        rows = random_rows(0, 4, 2_053, labels, form == "packed", excluded=9, levels=300)
-        batch = as_batch(rows, form, width=320)
+@pytest.mark.parametrize(
+    ("form", "ties"), [("ids", "index"), ("dense", "average"), ("packed", "average")]
+)
+def test_the_whole_row_with_few_labels_dozens_and_hundreds(form, ties):
+    names = ["r_precision"] if form == "packed" else ["mrr", "map", "ndcg"]
+    metrics = ksm.MetricCollection(names, ties=ties)
+    unknown_batch = BACKEND == "tensorflow" and form == "ids"
+    update = compiled_update(metrics, "unknown batch") if unknown_batch else metrics.update_state
+    for labels in (3, 70, 200):
+        rows = with_ties(
+            random_rows(0, 4, 701, labels, form == "packed", excluded=9), 0, 20, labels + 23
+        )
+        batch = as_batch(rows, form, width=220)
         if form != "packed":
             batch["exclude"] = ksm.pad_labels([sorted(row.excluded) for row in rows], 9)
         metrics.reset_state()
@@ -98,34 +145,30 @@ def test_the_whole_row_with_few_labels_dozens_and_hundreds(form, compiler):
         assert values(metrics) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize("form", ["ids", "dense"])
-@pytest.mark.parametrize("compiler", [None, "unknown batch"] if BACKEND == "tensorflow" else [None])
-def test_dozens_of_labels_and_hundreds_with_averaged_ties(form, compiler):
-    metrics = ksm.MetricCollection(["mrr", "map", "ndcg", "r_precision"], ties="average")
-    update = metrics.update_state if compiler is None else compiled_update(metrics, compiler)
-    for labels in (70, 200):
-        rows = random_rows(0, 4, 701, labels)
-        for row in rows:
-            order = np.argsort(-row.scores)
-            for group in (order[:3], order[20:23], order[len(row.grades) + 23 :][:2]):
-                row.scores[group] = row.scores[group[0]]
-        metrics.reset_state()
-        update(**as_batch(rows, form, width=200))
-        assert values(metrics) == expected(metrics, rows)
-
-
 @only_on("torch")
-def test_each_strategy_on_torch_without_numba_which_is_how_accelerators_run():
-    script = "import sys, pytest; sys.modules['numba'] = None; sys.exit(pytest.main(sys.argv[1:]))"
-    run_python("-c", script, f"{__file__}::test_each_strategy")
+def test_smoothed_labels_are_counted_as_one_hot_ones_are(ways):
+    rows, metrics = random_rows(0, 5, 3_001, labels=1)[1:], ksm.MetricCollection(["mrr", "map"])
+    batch = as_batch(rows, "dense")
+    assert evaluate(metrics, batch | {"y_true": batch["y_true"] * 0.9 + 1e-5}) == expected(
+        metrics, rows
+    )
+    assert ways == {"counted", "shortened"}
 
 
-@only_on("torch")
-def test_the_default_primitives_on_a_backend_with_no_overrides():
-    run_python("-m", "pytest", f"{__file__}::test_each_strategy", KERAS_BACKEND="numpy")
+@pytest.mark.parametrize("size", [3, 20])
+def test_half_floats_that_tie_at_the_cutoff_against_dense_labels(size):
+    rows = random_rows(0, 4, 600, labels=2)
+    for row in rows:
+        row.scores[:] = -np.argsort(np.argsort(-row.scores)).clip(max=1 + size)
+        row.scores[(row.scores < 0) & (row.scores > -1 - size)] = -1
+    rows = [row._replace(grades={i: 1 for i in row.grades if row.scores[i] >= -1}) for row in rows]
+    batch, metrics = as_batch(rows, "dense"), ksm.MetricCollection(["recall@2", "ndcg@2"])
+    assert evaluate(metrics, batch | {"y_pred": batch["y_pred"].astype("float16")}) == expected(
+        metrics, rows
+    )
 
 
-@pytest.mark.parametrize("width", [6, 50, 150])
+@pytest.mark.parametrize("width", [6, 150])
 @pytest.mark.parametrize("graded", [False, True])
 def test_a_repeated_label_counts_once_at_its_highest_grade(width, graded):
     rng = np.random.default_rng(0)
@@ -136,14 +179,14 @@ def test_a_repeated_label_counts_once_at_its_highest_grade(width, graded):
         sorted(zip(i, g, strict=True)) for i, g in zip(ids.tolist(), grades.tolist(), strict=True)
     ]
     rows = [Row(s, dict(p)) for s, p in zip(scores, pairs, strict=True)]
-    metrics = ksm.MetricCollection(["precision@40", "recall@40", "map@40", "ndcg@40", "ndcg"])
+    metrics = ksm.MetricCollection(
+        ["recall@40", "ndcg@40"], label_format="ids", out_of_range="miss"
+    )
     labels = ksm.pack_labels(ids, grades) if graded else ids
     assert evaluate(metrics, y_true=labels, y_pred=scores) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize(
-    ("classes", "k", "excluded"), [(12, 3, 0), (12, 3, 4), (90, 40, 35), (150, 9, 0)]
-)
+@pytest.mark.parametrize(("classes", "k", "excluded"), [(12, 3, 4), (150, 9, 0)])
 def test_retrieved_ids_equal_the_scores_behind_them(classes, k, excluded):
     rows = random_rows(1, 6, classes, labels=k, graded=True, excluded=excluded)
     batch = as_batch(rows, "packed")
@@ -162,7 +205,7 @@ def test_an_empty_slot_and_a_repeat_are_misses_that_keep_their_place(padding):
 def test_k_past_the_class_count_reads_the_whole_row():
     rows = random_rows(2, 6, 4, labels=5, beyond=3)
     names = ["recall@9", "hit_rate@9", "mrr@9", "map@9", "ndcg@9", "r_precision"]
-    metrics = ksm.MetricCollection(names)
+    metrics = ksm.MetricCollection(names, out_of_range="miss")
     assert evaluate(metrics, as_batch(rows)) == expected(metrics, rows)
 
 

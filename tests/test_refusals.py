@@ -110,7 +110,7 @@ def test_an_option_cannot_change_behind_the_sums():
                 ({"y_true": [0, 2**70]}, "fit in 64 bits"),
                 ({"sample_weight": [1, 1, 1]}, r"shaped like the rows \(2,\)"),
                 ({"sample_weight": np.ones((2, 4))}, "one value to each row"),
-                ({"exclude": [[0]]}, "`exclude` must be"),
+                ({"exclude": [[0]] * 3}, "`exclude` must be"),
                 ({"exclude": np.eye(2, 4)}, "Cast a mask to bool"),
             ]
         ),
@@ -145,8 +145,7 @@ def test_large_numpy_ids_are_exact_or_refused():
                 ({"y_true": np.float32([NAN, 1])}, "fractional, NaN"),
                 ({"y_true": np.float32([2**24 + 1, 1])}, "too large for its dtype"),
                 ({"y_true": np.float16([2049, 1])}, "too large for its dtype"),
-                ({"y_true": [[1] + [0] * 7, [2] * 8], "y_pred": WIDE}, "1 row with .* multi-hot"),
-                ({"exclude": [[1, 0, 0, 1], [2, -1, -1, -1]]}, "1 row with .* multi-hot"),
+                ({"y_true": [[1] + [0] * 7, [1] + [-1] * 7], "y_pred": WIDE}, "1 row .* multi-hot"),
                 ({"y_true": np.float32([[1, -1, -1, -1], [1, 0, 0, 0]])}, "negative_grades="),
                 ({"y_true": np.float32([[0.25] * 4, [1, 0, 0, 0]])}, "min_grade"),
             ]

@@ -1,5 +1,6 @@
 """Sums that keep counting, merge exactly and outlive a release."""
 
+import functools
 import gc
 import pickle
 import sys
@@ -98,7 +99,7 @@ def test_merge_state_is_exact():
     ("metric", "other"),
     [
         (ksm.RecallAtK(1), ksm.RecallAtK(2)),
-        (ksm.RecallAtK(1), ksm.RecallAtK(1, ties="average")),
+        (ksm.RecallAtK(1), ksm.RecallAtK(1, ties="index")),
         (ksm.RecallAtK(1), ksm.PrecisionAtK(1)),
         (ksm.RecallAtK(1), keras.metrics.Mean()),
         (ksm.PropensityNDCGAtK(1, [1, 2]), ksm.PropensityNDCGAtK(1, [1, 3])),
@@ -139,12 +140,13 @@ def test_the_dtype_of_the_result(asked, given):
 
 
 @pytest.mark.oldest_keras
-def test_the_state_stored_in_format_1_resumes():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_state_resumes(version):
     """It was pickled on JAX, after the first half of the rows."""
-    resumed = pickle.loads((FIXTURES / "state_format_1.pkl").read_bytes())
+    resumed = pickle.loads((FIXTURES / f"state_format_{version}.pkl").read_bytes())
     resumed.update_state(**fixtures.HALVES[1])
-    assert values(resumed) == close(evaluate(fixtures.collection(), *fixtures.HALVES))
-    assert resumed.get_config()["metrics"] == fixtures.collection().get_config()["metrics"]
+    assert values(resumed) == close(evaluate(fixtures.collection(version), *fixtures.HALVES))
+    assert resumed.get_config()["metrics"] == fixtures.collection(version).get_config()["metrics"]
 
 
 def test_a_later_format_is_refused():
@@ -153,17 +155,61 @@ def test_a_later_format_is_refused():
 
 
 @pytest.mark.oldest_keras
-def test_stored_and_newly_saved_models_open_with_every_option(tmp_path):
-    """The stored one was saved on JAX."""
-    model, labels = fixtures.model(), fixtures.BATCH["y_true"]
-    wanted = model.evaluate(fixtures.BATCH["y_pred"], labels, verbose=0, return_dict=True)
-    model.save(tmp_path / "new.keras")
-    for path in (FIXTURES / "model_format_1.keras", tmp_path / "new.keras"):
-        loaded = keras.saving.load_model(path)
-        found = loaded.evaluate(fixtures.BATCH["y_pred"], labels, verbose=0, return_dict=True)
-        assert found == close(wanted)
-        (collection,) = loaded.metrics[1].metrics
-        assert collection.get_config() == fixtures.collection().get_config()
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_opens_with_every_option(version):
+    """It was saved on JAX."""
+    loaded, batch = (
+        keras.saving.load_model(FIXTURES / f"model_format_{version}.keras"),
+        fixtures.BATCH,
+    )
+    found = loaded.evaluate(batch["y_pred"], batch["y_true"], verbose=0, return_dict=True)
+    wanted = evaluate(fixtures.collection(version), batch | {"sample_weight": None})
+    assert {name: found[name] for name in wanted} == close(wanted)
+    (collection,) = loaded.metrics[1].metrics
+    assert collection.get_config() == fixtures.collection(version).get_config()
+
+
+def test_what_was_stored_under_the_defaults_of_format_1_goes_on_under_them():
+    """The values are those of release 0.2.0, which stored these files."""
+    stored = pickle.loads((FIXTURES / "defaults_format_1.pkl").read_bytes())
+    tied = {"y_true": np.int32([0, 7]), "y_pred": np.ones((2, 3), "float32")}
+    stored["defaults"].update_state(**tied)
+    assert list(values(stored["defaults"]).values()) == [0.5, 0.75, 0.5]
+    stored["plain"].update_state([-100], [1])
+    assert values(stored["plain"]) == close(1 / 3)
+    assert values(stored["lazy"]) == close({"hit_rate_at_1": 2 / 3, "f1_score": (2 / 3 + 1) / 3})
+    model = keras.saving.load_model(FIXTURES / "defaults_format_1.keras")
+    assert model.evaluate(tied["y_pred"], np.int32([0, 1]), verbose=0)[1:] == [0.5, 0.5]
+
+
+def test_a_deleted_metric_is_freed_with_its_variables_and_table():
+    macro, table = (
+        ksm.RecallAtK(1, average="macro", num_classes=2),
+        ksm.PropensityNDCGAtK(1, [1, 2]),
+    )
+    metrics = ksm.MetricCollection([macro, table])
+    for metric in (metrics, metrics, macro, table):
+        metric(**ROW)
+    alive = [weakref.ref(x) for x in (metrics, macro, table.inverse_propensity, *metrics.variables)]
+    del metrics, metric, macro, table
+    gc.collect()
+    assert [x() for x in alive] == [None] * len(alive)
+
+
+@only_on("jax")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_machine_code_of_old_shapes_is_freed(monkeypatch):
+    from keras_stream_metrics._backend import jax as backend
+
+    assert backend._jit.cache_info().maxsize <= 256
+    monkeypatch.setattr(backend, "_jit", functools.lru_cache(2)(backend._jit.__wrapped__))
+    metric, maps = ksm.HitRateAtK(1), []
+    for rows in range(1, 13):
+        metric.update_state(np.zeros(rows, "int32"), np.ones((rows, 3), "float32"))
+        metric.totals()
+        gc.collect()
+        maps.append(len(Path("/proc/self/maps").read_text().splitlines()))
+    assert maps[-1] - maps[3] < 40  # Each shape needs about that many.
 
 
 def test_updates_keep_nothing():
@@ -186,12 +232,13 @@ def test_updates_keep_nothing():
 
 
 @only_on("torch")
-def test_an_update_keeps_no_autograd_graph():
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_an_update_keeps_no_scores_and_no_autograd_graph(requires_grad):
     import torch
 
-    metric, scores = ksm.NDCGAtK(1), torch.ones(1, 2, requires_grad=True) * 2
+    metric, scores = ksm.NDCGAtK(None), torch.ones(1, 2, requires_grad=requires_grad) * 2
     alive = weakref.ref(scores)
     result = metric(ROW["y_true"], scores, scores[:, 0])
-    del scores
+    del scores  # With no cycle to collect, a batch is freed at once.
     assert alive() is None
     assert not result.requires_grad

@@ -1,5 +1,7 @@
-"""The loops, threads, replays and operator that torch uses on a CPU."""
+"""The loops, threads and operators that torch uses on a CPU."""
 
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,52 +9,47 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import as_batch, evaluate, everything, expected, only_on, random_rows, values
+from .support import (
+    as_batch,
+    evaluate,
+    expected,
+    only_on,
+    random_rows,
+    run_python,
+    values,
+)
+from .test_kernels import assert_same_top, sorted_by_numpy
 
 pytestmark = only_on("torch")
 
 
 @pytest.mark.parametrize(
-    ("dtype", "exclusion"),
-    [("float32", None), ("float32", "mask"), ("bfloat16", "columns"), ("float64", "columns")],
+    ("dtype", "excluded"), [("float32", None), ("bfloat16", "ids"), ("float32", "mask")]
 )
-def test_the_loops_agree_with_a_sort_at_any_size(dtype, exclusion):
-    from keras_stream_metrics._backend.torch_cpu.numpy_ops import HOST
+def test_the_loops_agree_with_a_sort_at_any_size(dtype, excluded):
+    import torch
+
+    from keras_stream_metrics._kernels import Exclusion
+    from keras_stream_metrics._kernels.torch import cpu, plain
 
     rng = np.random.default_rng(0)
     for _ in range(150):
         rows, width = rng.integers(1, 40), int(2 ** rng.uniform(1, 13))
-        k = int(width ** rng.random() ** 0.5 + 0.5)
+        k = int(width ** rng.random() + 0.5)
         levels = [*rng.standard_normal(rng.choice([2, 30, 9_000])), 0.0, -0.0, np.inf, -np.inf]
-        scores = rng.choice(levels, (rows, width)).astype(dtype, order=rng.choice(["C", "F"]))
-        kept = rng.random(scores.shape) < (rng.random() if exclusion else 1)
-        excluded = {"mask": ~kept, "columns": np.where(kept, -1, np.arange(width))}.get(exclusion)
-        exact = scores.astype("float64")
-        demoted = np.where(kept, exact, -np.inf)
-        best, columns = HOST.select(scores, excluded, k)
-        np.testing.assert_array_equal(columns, np.argsort(-demoted, kind="stable")[:, :k])
-        np.testing.assert_array_equal(best.astype("float64"), -np.sort(-demoted)[:, :k])
-
-        limits = rng.integers(-1, width + 1, (rows, 3))
-        pivots = np.take_along_axis(exact, rng.integers(0, width, (rows, 3)), 1)
-        higher = kept[:, None] & (exact[:, None] > pivots[..., None])
-        equal = kept[:, None] & (exact[:, None] == pivots[..., None])
-        equal &= np.arange(width) < limits[..., None]
-        np.testing.assert_array_equal(
-            HOST.count_around(scores, excluded, pivots, limits),
-            [0 * limits, higher.sum(-1) * (limits >= 0), equal.sum(-1)],
-        )
-
-
-def test_a_replay_follows_each_batch_down_its_own_branches():
-    """One shape, with data that does and does not allow each shortcut."""
-    metrics = everything(300, 5, ties="average")
-    for seed, (labels, tied) in enumerate([(1, 0), (50, 3), (1, 3), (50, 0)] * 2):
-        rows = random_rows(seed, 4, 300, labels, graded=True, excluded=9)
-        for row in rows:
-            around_k = np.argsort(-row.scores)[4 : 4 + tied]
-            row.scores[around_k] = row.scores[around_k[:1]]
-        assert evaluate(metrics, as_batch(rows, "packed", width=64)) == expected(metrics, rows)
+        scores = torch.tensor(rng.choice(levels, (rows, width)).copy(rng.choice(["C", "F"])))
+        scores = scores.to(getattr(torch, dtype))
+        out = torch.tensor(rng.random(scores.shape) < (rng.random() if excluded else 0))
+        exclusion = {
+            "mask": Exclusion(mask=out),
+            "ids": Exclusion(torch.where(out, torch.arange(width), -1)),
+        }.get(excluded, Exclusion())
+        wanted = sorted_by_numpy(scores.double().numpy(), out.numpy(), k)
+        for kernels in (cpu, plain):
+            ids, has_nan, ahead, tied = kernels.top_k(scores, exclusion, k, True)
+            if tied is None:
+                ahead, tied = torch.arange(k).expand(ids.shape), torch.ones_like(ids)
+            assert_same_top([x.numpy() for x in (ids, has_nan, ahead, tied)], wanted)
 
 
 def test_updates_from_several_threads_do_not_mix():
@@ -66,27 +63,51 @@ def test_updates_from_several_threads_do_not_mix():
             assert result == wanted
 
 
-def test_an_error_on_one_of_torchs_threads_reaches_the_caller():
-    from keras_stream_metrics._backend.torch_cpu import threads
+def test_ctrl_c_arrives_as_itself():
+    metric, batch = ksm.RecallAtK(10), as_batch(random_rows(0, 200, 50_257))
+    metric.update_state(**batch)
 
-    def task(items):
-        if items.stop == 8:
-            raise MemoryError
+    def update_until_interrupted(delay):
+        threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+        for _ in range(10_000):
+            metric.update_state(**batch)
 
-    with pytest.raises(MemoryError):
-        threads.share(task, 8, 1)
+    for attempt in range(30):
+        with pytest.raises(KeyboardInterrupt):
+            update_until_interrupted(0.005 + attempt / 10_000)
 
 
-def test_one_compiled_graph_serves_many_metrics_each_with_its_own_options():
+def test_a_compiled_step_calls_the_loops_as_operators_for_metrics_of_any_options():
     import torch
+    from functorch.compile import make_boxed_func
+    from torch._dynamo.backends.common import aot_autograd
 
+    calls = []
+
+    def record(graph, _):
+        calls.append([str(x.target) for x in graph.graph.nodes if "keras_stream" in str(x.target)])
+        return make_boxed_func(graph)
+
+    recording = aot_autograd(fw_compiler=record)
     torch.compiler.reset()
-    step = torch.compile(lambda m, *batch: m.update_state(*batch), fullgraph=True, backend="eager")
+    step = torch.compile(
+        lambda m, *batch: m.update_state(*batch), fullgraph=True, backend=recording
+    )
     scores = torch.arange(300.0).flip(0)[None]
-    for k in range(1, 13):  # More than torch would recompile for.
+    for k in (1, 2, 3, 3, 2):  # Like metrics share a graph.
         metric = ksm.PrecisionAtK(k)
         step(metric, torch.tensor([0]), scores)
         assert values(metric) == pytest.approx(1 / k)
+    assert (
+        calls == [["keras_stream_metrics.top_k.default", "keras_stream_metrics.match.default"]] * 3
+    )
+
+
+def test_without_numba_the_plain_kernels_run():
+    script = "import sys; sys.modules['numba'] = None; import keras_stream_metrics as ksm; "
+    assert (
+        run_python("-c", script + "print(float(ksm.HitRateAtK(1)([0], [[1.0, 1.0]])))") == "0.5\n"
+    )
 
 
 def test_eight_bit_scores():

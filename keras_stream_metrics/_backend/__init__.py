@@ -1,33 +1,35 @@
-"""The only package that names a backend or a private Keras name.
-
-`ops` is `keras.ops` plus a few primitives, with the active backend's overrides.
-"""
-
-from typing import Any, TypeAlias, cast
+"""What differs between backends: `ops` for tensors, and `runtime` for compiling and variables."""
 
 import keras
 
-from .default import KerasOps
+from .default import Ops, Patch, Runtime, Tensor
 
-Tensor: TypeAlias = Any
+__all__ = ["BACKEND", "Patch", "Tensor", "ops", "runtime"]
 
-ops: KerasOps
-if keras.backend.backend() == "jax":
-    from .jax import JaxOps
+BACKEND: str = keras.backend.backend()
 
-    ops = JaxOps()
-elif keras.backend.backend() == "tensorflow":
-    from .tensorflow import TensorFlowOps
+ops: Ops
+runtime: Runtime
+if BACKEND == "jax":
+    from .jax import JaxOps, JaxRuntime
 
-    ops = TensorFlowOps()
-elif keras.backend.backend() == "torch":
-    try:
-        from .torch_cpu import TorchOrHostOps
-    except ImportError:  # Without Numba or before torch 2.10, a CPU runs as a GPU does.
-        from .torch import TorchOps
+    ops, runtime = JaxOps(), JaxRuntime()
+elif BACKEND == "tensorflow":
+    from .tensorflow import TensorFlowOps, TensorFlowRuntime
 
-        ops = TorchOps()
-    else:
-        ops = cast(KerasOps, TorchOrHostOps())
+    ops, runtime = TensorFlowOps(), TensorFlowRuntime()
+elif BACKEND == "torch":
+    from .torch import TorchOps, TorchRuntime
+
+    ops, runtime = TorchOps(), TorchRuntime()
+elif BACKEND == "numpy":
+    from .numpy import NumpyOps
+
+    ops, runtime = NumpyOps(), Runtime()
+elif BACKEND == "openvino":
+    raise ImportError(
+        "keras-stream-metrics does not run on Keras's OpenVINO backend, which is for inference "
+        'only. Set KERAS_BACKEND to "jax", "tensorflow", "torch" or "numpy".'
+    )
 else:
-    ops = KerasOps()
+    ops, runtime = Ops(), Runtime()

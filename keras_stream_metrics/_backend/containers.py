@@ -9,15 +9,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# From this width, a sparse tensor is read as lists of its entries and is not made dense.
+NARROWEST_LISTED = 1024
+
 
 class Filled(NamedTuple):
     """A container as a rectangle, with zeros where it has no entry."""
 
     values: Any
-    present: Any
-    ragged: bool
-    # Which rows exist, where a ragged tensor is uneven above its rows.
-    rows: Any = None
+    present: Any = None
+    ragged: bool = False
+    rows: Any = None  # Which rows exist, where a ragged tensor is uneven above its rows.
+    # For a sparse tensor read as lists: each entry's column or -1, and the full width.
+    columns: Any = None
+    width: int | None = None
+
+
+class Entries(NamedTuple):
+    """A sparse tensor on the host."""
+
+    indices: np.ndarray  # `[entries, axes]`
+    values: np.ndarray
+    shape: tuple[int, ...]
 
 
 def _is_instance(x: object, module: str, name: str) -> bool:
@@ -28,16 +41,33 @@ def is_scipy_matrix(x: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))
 
 
+def sparse_entries(x: Any) -> Entries | None:
+    """The entries of a sparse tensor whose values can be read now; `None` for any other."""
+    tf = sys.modules.get("tensorflow")
+    if tf and isinstance(x, tf.SparseTensor | tf.compat.v1.SparseTensorValue):
+        if any(map(tf.is_symbolic_tensor, (x.indices, x.values, x.dense_shape))):
+            return None
+        shape = tuple(np.asarray(x.dense_shape).tolist())
+        indices = np.asarray(x.indices, np.int64).reshape(-1, len(shape))
+        return Entries(indices, np.asarray(x.values), shape)
+    if _is_instance(x, "torch", "Tensor") and "sparse" in str(x.layout):
+        coo = x.to_sparse_coo().coalesce()
+        if not coo.dense_dim():
+            return Entries(to_numpy(coo.indices().T), to_numpy(coo.values()), tuple(x.shape))
+    if _is_instance(x, "jax.experimental.sparse", "JAXSparse"):
+        if _is_instance(x.data, "jax.core", "Tracer"):
+            return None
+        bcoo = x.to_bcoo() if hasattr(x, "to_bcoo") else x
+        if not bcoo.n_batch and not bcoo.n_dense:
+            stored = (np.asarray(bcoo.indices) < x.shape).all(axis=1)
+            return Entries(np.asarray(bcoo.indices)[stored], np.asarray(bcoo.data)[stored], x.shape)
+    return None
+
+
 def fill(x: Any, row_axes: int | None = None) -> Filled | None:
     """Fills a sparse or ragged tensor in its own framework; `None` for any other."""
     if _is_instance(x, "tensorflow", "SparseTensor"):
-        tf = sys.modules["tensorflow"]
-        marks = x.with_values(tf.ones_like(x.values, "bool"))
-        values, present = (
-            tf.ensure_shape(tf.sparse.to_dense(sparse, validate_indices=False), x.shape)
-            for sparse in (x, marks)
-        )
-        return Filled(values, present, ragged=False)
+        return _fill_sparse_tensor(x, row_axes)
     if _is_instance(x, "tensorflow", "RaggedTensor"):
         tf = sys.modules["tensorflow"]
         rows = None
@@ -48,7 +78,7 @@ def fill(x: Any, row_axes: int | None = None) -> Filled | None:
     if _is_instance(x, "jax.experimental.sparse", "JAXSparse"):
         bcoo = x.to_bcoo() if hasattr(x, "to_bcoo") else x
         marks = type(bcoo)((np.ones(bcoo.data.shape, "int32"), bcoo.indices), shape=x.shape)
-        return Filled(bcoo.todense(), marks.todense() > 0, ragged=False)
+        return Filled(bcoo.todense(), marks.todense() > 0)
     if _is_instance(x, "torch", "Tensor"):
         torch = sys.modules["torch"]
         if x.is_nested:
@@ -60,11 +90,28 @@ def fill(x: Any, row_axes: int | None = None) -> Filled | None:
             coo = x.to_sparse_coo().coalesce()
             present = torch.zeros(x.shape, dtype=torch.bool, device=x.device)
             present[tuple(coo.indices())] = True
-            return Filled(coo.to_dense(), present, ragged=False)
+            return Filled(coo.to_dense(), present)
     return None
 
 
-def foreign_to_numpy(x: Any) -> np.ndarray:
+def _fill_sparse_tensor(x: Any, row_axes: int | None) -> Filled:
+    tf = sys.modules["tensorflow"]
+    if row_axes == 1 and x.shape.rank == 2 and (x.shape[1] or 0) >= NARROWEST_LISTED:
+        ordered = tf.sparse.reorder(x)
+        row, column = tf.unstack(ordered.indices, axis=1)
+        values, columns = (
+            tf.RaggedTensor.from_value_rowids(entries, row, x.dense_shape[0]).to_tensor()
+            for entries in (ordered.values, tf.cast(column + 1, "int32"))
+        )
+        return Filled(values, columns > 0, columns=columns - 1, width=x.shape[1])
+    values, present = (
+        tf.ensure_shape(tf.sparse.to_dense(sparse, validate_indices=False), x.shape)
+        for sparse in (x, x.with_values(tf.ones_like(x.values, "bool")))
+    )
+    return Filled(values, present)
+
+
+def to_numpy(x: Any) -> np.ndarray:
     """Any array-like on the host, a tensor of an inactive framework included."""
     if _is_instance(x, "torch", "Tensor"):
         x = x.detach().cpu()
@@ -72,8 +119,16 @@ def foreign_to_numpy(x: Any) -> np.ndarray:
     return np.asarray(x)
 
 
-def is_string_tensor(x: object) -> bool:
-    return _is_instance(getattr(x, "dtype", None), "tensorflow", "DType") and x.dtype == "string"  # type: ignore[attr-defined]
+def is_symbolic(x: object) -> bool:
+    """Whether it is part of a TensorFlow graph or of a JAX trace, and so has no value yet."""
+    tf = sys.modules.get("tensorflow")
+    if tf and isinstance(x, tf.SparseTensor | tf.RaggedTensor):
+        return is_symbolic(x.values)
+    return _is_instance(x, "jax.core", "Tracer") or bool(tf and tf.is_symbolic_tensor(x))
+
+
+def is_string_tensor(x: Any) -> bool:
+    return _is_instance(getattr(x, "dtype", None), "tensorflow", "DType") and x.dtype == "string"
 
 
 def string_tensor_codes(*texts: Any) -> list[Any]:

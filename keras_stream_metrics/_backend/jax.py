@@ -1,4 +1,4 @@
-"""Overrides for JAX."""
+"""JAX."""
 
 import contextlib
 import functools
@@ -10,44 +10,21 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import NamedSharding, PartitionSpec
 
-from .default import KerasOps, Tensor, aligned_copy, identity_of
+from .default import Program, Runtime, Tensor
+from .xla import XlaOps, aligned_copy, identity_of
 
 _STEPS = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
 
 
-class JaxOps(KerasOps):
+class JaxOps(XlaOps):
     bitcast = staticmethod(jax.lax.bitcast_convert_type)
     # Keras narrows these to 32 bits, even where a call keeps float64.
     concatenate = staticmethod(jnp.concatenate)
     maximum = staticmethod(jnp.maximum)
     minimum = staticmethod(jnp.minimum)
     where = staticmethod(jnp.where)
-
-    @property
-    def has_float64(self) -> bool:  # type: ignore[override]
-        return bool(jax.config.jax_enable_x64)
-
-    @property
-    def widest_id_dtype(self) -> str:  # type: ignore[override]
-        return "int64" if self.has_float64 else "int32"
-
-    @property
-    def may_shard_rows(self) -> bool:  # type: ignore[override]
-        return bool(jax.device_count() > 1)
-
-    @property
-    def on_cpu(self) -> bool:  # type: ignore[override]
-        return bool(jax.default_backend() == "cpu")
-
-    def is_concrete(self, x: Tensor) -> bool:
-        return not isinstance(x, jax.core.Tracer)
-
-    def from_host(self, array: np.ndarray) -> Tensor:
-        # JAX reads an argument after the call has returned, when it may have been refilled.
-        return aligned_copy(array)
 
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return jnp.take_along_axis(x, columns, axis=1, mode="promise_in_bounds")
@@ -70,28 +47,48 @@ class JaxOps(KerasOps):
         starts = [identity_of(kind, self.dtype(integers[0])) for kind in kinds]
         return jax.lax.reduce(integers, starts, step, [axis])
 
-    def float_top_k(self, floats: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        if not self.may_shard_rows:
-            return super().float_top_k(floats, k)
-        values, columns = _row_sharded_top_k(k)(floats)
-        return values, columns
+    def targets_cpu(self) -> bool:
+        return bool(jax.default_backend() == "cpu")
 
-    def run(
-        self,
-        function: Callable[..., Any],
-        static: Hashable,
-        state: list[Tensor],
-        tensors: dict[str, Tensor],
-        row_axes: int = 0,
-    ) -> Any:
-        # Rounding NumPy's float64 would invent ties. This scope is thread-local.
-        keep_float64 = (
-            any(x.dtype == np.float64 for x in tensors.values())
-            and all(map(self.is_concrete, [*state, *tensors.values()]))
-            and jax.default_backend() != "tpu"
-        )
-        with jax.enable_x64(True) if keep_float64 else contextlib.nullcontext():
-            return _jit(function, static)(state, tensors)
+    def may_shard_rows(self) -> bool:
+        return bool(jax.device_count() > 1)
+
+
+class JaxRuntime(Runtime):
+    @property
+    def has_float64(self) -> bool:  # type: ignore[override]
+        return bool(jax.config.jax_enable_x64)
+
+    @property
+    def widest_id_dtype(self) -> str:  # type: ignore[override]
+        return "int64" if self.has_float64 else "int32"
+
+    def detach(self, x: Tensor) -> Tensor:
+        return x if self.is_concrete(x) else jax.lax.stop_gradient(x)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not isinstance(x, jax.core.Tracer)
+
+    def is_on_cpu(self, x: Tensor) -> bool:
+        return all(device.platform == "cpu" for device in x.devices())
+
+    def from_host(self, array: np.ndarray) -> Tensor:
+        # JAX reads an argument after the call has returned, when it may have been refilled.
+        return aligned_copy(array)
+
+    def compile(self, function: Callable[..., Any], plan: Hashable) -> Program:
+        def run(state: list[Tensor], tensors: dict[str, Tensor], layout: Any) -> Any:
+            # Rounding NumPy's float64 would invent ties. This scope is thread-local.
+            keep_float64 = (
+                any(x.dtype == np.float64 for x in tensors.values())
+                and all(map(self.is_concrete, [*state, *tensors.values()]))
+                and jax.default_backend() != "tpu"
+            )
+            shapes = tuple((x.shape, x.dtype) for x in tensors.values())
+            with jax.enable_x64(True) if keep_float64 else contextlib.nullcontext():
+                return _jit(function, plan, layout, shapes)(state, tensors)
+
+        return run
 
     def read_global(self, variable: keras.Variable) -> np.ndarray:
         value = variable.value
@@ -101,35 +98,21 @@ class JaxOps(KerasOps):
         return np.asarray(np.sum(copies, axis=0, dtype=np.float64))
 
 
-@functools.lru_cache(maxsize=256)
-def _jit(function: Callable[..., Any], static: Hashable) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
-        bound = functools.partial(function, static)
+@functools.lru_cache(maxsize=128)
+def _jit(function: Callable[..., Any], plan: Hashable, layout: Any, shapes: Any) -> Any:
+    """A function for each shape, as JAX frees machine code only along with its function."""
+
+    def run(state: list[Tensor], tensors: dict[str, Tensor]) -> Any:
+        # Whatever the caller has set for their own code, ours broadcasts as NumPy does.
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(plan, state, tensors, layout)
+
+    def run_on_any_mesh(*arguments: Any) -> Any:
         for leaf in jax.tree.leaves(arguments):
             mesh = jax.typeof(leaf).sharding.mesh
             if mesh.explicit_axes:  # Leave the layout of each step to the compiler.
                 replicated = NamedSharding(mesh, PartitionSpec())
-                return jax.sharding.auto_axes(bound, out_sharding=replicated)(*arguments)
-        return bound(*arguments)
+                return jax.sharding.auto_axes(run, out_sharding=replicated)(*arguments)
+        return run(*arguments)
 
-    return jax.jit(call)
-
-
-@functools.cache
-def _row_sharded_top_k(k: int) -> Callable[[Tensor], Any]:
-    """`lax.top_k` on each device's own rows; left alone, XLA gathers them all."""
-
-    def top_k(floats: Tensor) -> Any:
-        return tuple(jax.lax.top_k(floats, k))
-
-    def partition(mesh: Any, operands: Any, results: Any) -> Any:
-        by_row = NamedSharding(mesh, PartitionSpec(*operands[0].sharding.spec[:1]))
-        return mesh, top_k, (by_row, by_row), (by_row,)
-
-    sharded = custom_partitioning(top_k)
-    sharded.def_partition(
-        partition=partition,
-        sharding_rule="rows width -> rows k, rows k",
-        need_replication_factors=("width", "k"),
-    )
-    return jax.custom_batching.sequential_vmap(sharded)
+    return jax.jit(run_on_any_mesh)

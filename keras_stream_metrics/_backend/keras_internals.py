@@ -5,20 +5,31 @@ from typing import Any, NamedTuple
 
 import keras
 from keras.src.backend.common.masking import get_keras_mask
-from keras.src.trainers.compile_utils import CompileMetrics
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
-__all__ = ["Compilation", "MaximisedMetric", "compilation_in_progress", "get_keras_mask"]
+__all__ = [
+    "METRIC_ATTRIBUTES",
+    "Compilation",
+    "MaximisedMetric",
+    "compilation_in_progress",
+    "get_keras_mask",
+    "in_symbolic_scope",
+    "without_autocast",
+]
+
+METRIC_ATTRIBUTES = frozenset(vars(keras.metrics.Metric(name="metric")))
 
 
 class MaximisedMetric(keras.metrics.Metric):
-    """A metric for which higher is better, with float32 state under any policy."""
+    """A metric for which higher is better."""
 
     _direction = "up"  # Read by callbacks in `mode="auto"`.
 
-    def _add_float32_weight(self, name: str, shape: tuple[int, ...]) -> keras.Variable:
-        weight = self.add_weight(shape, initializer="zeros", dtype="float32", name=name)
-        weight._autocast = False  # A mixed-precision layer would read it as float16.
-        return weight
+
+def without_autocast(weight: keras.Variable) -> keras.Variable:
+    """Stops a mixed-precision layer from reading the weight as float16."""
+    weight._autocast = False
+    return weight
 
 
 class Compilation(NamedTuple):
@@ -29,13 +40,15 @@ class Compilation(NamedTuple):
 def compilation_in_progress() -> Compilation | None:
     """What was given to `model.compile`, if Keras is now setting those metrics up.
 
-    Keras tells a metric nothing of its model, so the call stack is the only source.
+    Keras tells a metric nothing of its model, so the call stack is the only source. Should
+    Keras rename any of this, nothing is found and nothing fails.
     """
     frame = inspect.currentframe()
     while frame is not None:
         owner = frame.f_locals.get("self") if frame.f_code.co_name == "build" else None
-        if isinstance(owner, CompileMetrics):
-            given = keras.tree.flatten([owner._user_metrics, owner._user_weighted_metrics])
-            return Compilation(given, len(owner.output_names or ()) > 1)
+        if type(owner).__name__ == "CompileMetrics":
+            given = [getattr(owner, f"_user_{x}", None) for x in ("metrics", "weighted_metrics")]
+            outputs = getattr(owner, "output_names", None) or ()
+            return Compilation(keras.tree.flatten(given), len(outputs) > 1)
         frame = frame.f_back
     return None

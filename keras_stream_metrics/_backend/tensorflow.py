@@ -1,4 +1,4 @@
-"""Overrides for TensorFlow."""
+"""TensorFlow."""
 
 import functools
 import itertools
@@ -8,45 +8,45 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.python.ops import control_flow_util
 
-from .default import KerasOps, Tensor, aligned_copy
-from .tensorflow_xla import call_under_xla, run_under_xla, under_xla, variadic_reduce
+from .default import Program, Runtime, Tensor
+from .xla import XlaOps, aligned_copy, identity_of
 
-# Below this width XLA, which compiles anew for each batch size, has little to save.
-# At 1,000 classes an update takes 2.9 ms without it.
-_NARROWEST_FUSED_ROW = 256
+_STEPS = {"sum": tf.add, "max": tf.maximum, "min": tf.minimum}
 
 
-class TensorFlowOps(KerasOps):
-    widest_id_dtype = "int64"
-    has_float64 = True
+def _under_xla() -> bool:
+    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 
+
+def _has_only_cpus() -> bool:
+    return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+
+
+class TensorFlowOps(XlaOps):
     bitcast = staticmethod(tf.bitcast)
+    is_fused = staticmethod(_under_xla)
+    targets_cpu = staticmethod(_has_only_cpus)
+    segment_sum = staticmethod(tf.math.unsorted_segment_sum)
     # The Keras versions lose the static shape beside an unknown batch size.
     broadcast_to = staticmethod(tf.broadcast_to)
     reshape = staticmethod(tf.reshape)
     # And these assert, on every call, that the tensor is not empty.
     max = staticmethod(tf.reduce_max)
     min = staticmethod(tf.reduce_min)
-    untransformed = staticmethod(tf.autograph.experimental.do_not_convert)
-
-    @property
-    def on_cpu(self) -> bool:  # type: ignore[override]
-        return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
 
     def dtype(self, x: Tensor) -> str:
         return str(x.dtype.name)
 
-    def is_concrete(self, x: Tensor) -> bool:
-        return not tf.is_symbolic_tensor(x)
-
-    def from_host(self, array: np.ndarray) -> Tensor:
-        if array.dtype.kind == "f" and array.nbytes >= 2**20 and tf.executing_eagerly():
-            return tf.experimental.dlpack.from_dlpack(aligned_copy(array).__dlpack__())
-        return tf.convert_to_tensor(array)
-
     def full(self, shape: Any, value: Any, dtype: str) -> Tensor:
         return tf.fill(shape, tf.constant(value, dtype))
+
+    def moveaxis(self, x: Tensor, source: int, destination: int) -> Tensor:
+        order = list(range(x.shape.rank))
+        order.insert(destination, order.pop(source))
+        return tf.transpose(x, order)
 
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return tf.gather(x, columns, batch_dims=1)
@@ -55,77 +55,70 @@ class TensorFlowOps(KerasOps):
         return tf.gather(table, indices, axis=axis)
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
-        if isinstance(width, int) and self.fuses(width) and not under_xla():
-            return call_under_xla(self.mark, columns, width=width)
-        rows = tf.shape(columns)[0]
+        rows = self.sizes(columns)[0]
         row = tf.broadcast_to(tf.range(rows)[:, None], tf.shape(columns))
         places = tf.stack([row, tf.maximum(columns, 0)], axis=-1)
-        blank = tf.zeros((rows, width), "uint8")  # A quarter of the default's size.
+        blank = tf.zeros((rows, width), "uint8")
         return tf.tensor_scatter_nd_max(blank, places, tf.cast(columns >= 0, "uint8")) > 0
 
-    def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
-        return tf.math.unsorted_segment_sum(values, indices, size)
-
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
-        if under_xla():  # XLA compares every pair: 493 ms against 5 ms.
+        if _under_xla():  # XLA's version compares every pair: 493 ms against 5 ms.
             return super().search(ascending, queries)
         return tf.searchsorted(ascending, queries)
 
-    def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
-        if under_xla():
-            return super().count(masks, axes)
-        return [tf.reduce_sum(tf.cast(mask, "int32"), axes) for mask in masks]
-
-    def block_maxima(self, keys: Tensor) -> Tensor:
-        return super().block_maxima(keys) if under_xla() else self.max(keys, axis=2)
-
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
-        reduce = variadic_reduce if under_xla() else super().reduce_together
-        return reduce(kinds, integers, axis)
+        dtype, shape = integers[0].dtype.name, integers[0].shape
+        starts = [tf.constant(identity_of(kind, dtype)) for kind in kinds]
+        results = xla.variadic_reduce(integers, starts, [axis], _reducer(kinds, dtype))
+        return [tf.ensure_shape(x, shape[:axis] + shape[axis + 1 :]) for x in results]
 
-    def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        if under_xla():
-            return super().top_k(keys, k)
-        values, columns = keras.ops.top_k(keys, k)
-        return values, columns
 
-    def run(
-        self,
-        function: Callable[..., Any],
-        static: Hashable,
-        state: list[Tensor],
-        tensors: dict[str, Tensor],
-        row_axes: int = 0,
-    ) -> Any:
-        if self._compiles_whole(tensors):
-            return run_under_xla(function, static, state, tensors)
-        if not tf.executing_eagerly() or tf.config.functions_run_eagerly():
-            return function(static, state, tensors)
-        shapes = {name: x.shape.as_list() for name, x in tensors.items()}
-        for axis in range(row_axes):
-            spanning = [shape for shape in shapes.values() if len(shape) > axis]
-            # Sizes that disagree stay known, so that they can be refused.
-            if len({shape[axis] for shape in spanning}) == 1:
-                for shape in spanning:
-                    shape[axis] = None
-        signature = tuple((name, tuple(shapes[name]), x.dtype) for name, x in tensors.items())
-        return _traced_on_reuse(function, static, signature)(state, tensors)
+@functools.cache
+def _reducer(kinds: tuple[str, ...], dtype: str) -> Any:
+    def step(*terms: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_STEPS[kind](*terms[i :: len(kinds)]) for i, kind in enumerate(kinds))
 
-    def _compiles_whole(self, tensors: dict[str, Tensor]) -> bool:
-        """One kernel saves a graph 0.05 to 0.3 ms an update, and takes 0.3 s for each shape."""
-        if tf.executing_eagerly() or under_xla() or not (tensors and self.on_cpu):
-            return False
-        return all(x.shape.is_fully_defined() for x in tensors.values())
+    scalars = [tf.TensorSpec((), dtype)] * (2 * len(kinds))
+    return tf.function(step, autograph=False).get_concrete_function(*scalars)
 
-    def fuses(self, width: int) -> bool:
-        return width >= _NARROWEST_FUSED_ROW or under_xla()
 
-    def fused(self, kernel: Callable[..., Any], *tensors: Tensor, **static: Any) -> Any:
-        if under_xla() or not self.fuses(tensors[0].shape[-1] or 0):
-            return kernel(*tensors, **static)
-        return call_under_xla(kernel, *tensors, **static)
+class TensorFlowRuntime(Runtime):
+    widest_id_dtype = "int64"
+    has_float64 = True
 
-    def values(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
+    untransformed = staticmethod(tf.autograph.experimental.do_not_convert)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not tf.is_symbolic_tensor(x)
+
+    def is_on_cpu(self, x: Tensor) -> bool:
+        return "CPU" in x.device
+
+    def from_host(self, array: np.ndarray) -> Tensor:
+        if array.dtype.kind == "f" and array.nbytes >= 2**20 and tf.executing_eagerly():
+            return tf.experimental.dlpack.from_dlpack(aligned_copy(array).__dlpack__())
+        return tf.convert_to_tensor(array)
+
+    def compile(self, function: Callable[..., Any], plan: Hashable) -> Program:
+        def run(state: list[Tensor], tensors: dict[str, Tensor], layout: Any) -> Any:
+            if tf.executing_eagerly() and not tf.config.functions_run_eagerly():
+                signature = _signature(tensors, batch_axes=layout[0])
+                return _traced_on_reuse(function, plan, layout, signature)(state, tensors)
+            if not _is_worth_one_kernel(tensors):
+                return function(plan, state, tensors, layout)
+            # Called directly, it would warn of retracing in a model with five metrics.
+            kernel = _xla_function(function, plan, layout).get_concrete_function(state, tensors)
+            return kernel(state, tensors)
+
+        return run
+
+    def read(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            raise ValueError(
+                "These metrics cannot run in a TensorFlow 1 `Graph`, as they have no update "
+                "op for a `Session` to run. Fetch the labels and predictions with "
+                "`session.run`, and make and call the metric outside the graph."
+            )
         return [tf.convert_to_tensor(variable.value) for variable in variables]
 
     def read_local(self, variable: keras.Variable) -> np.ndarray:
@@ -152,15 +145,44 @@ def _replicas(variable: keras.Variable) -> Sequence[tf.Variable]:
     return value.values if isinstance(value, tf.distribute.DistributedValues) else [value]
 
 
-@functools.lru_cache(maxsize=256)
+def _is_worth_one_kernel(tensors: dict[str, Tensor]) -> bool:
+    """One XLA kernel saves a graph 0.05 to 0.3 ms an update, and takes 0.3 s for each shape."""
+    if tf.executing_eagerly() or _under_xla() or not (tensors and _has_only_cpus()):
+        return False
+    return all(x.shape.is_fully_defined() for x in tensors.values())
+
+
+@functools.lru_cache(maxsize=128)
+def _xla_function(function: Callable[..., Any], plan: Hashable, layout: Any) -> Any:
+    """Kept, so that `fit`, `evaluate` and every replica share what XLA has compiled."""
+    return tf.function(
+        lambda state, tensors: function(plan, state, tensors, layout),
+        jit_compile=True,
+        autograph=False,
+    )
+
+
+def _signature(tensors: dict[str, Tensor], batch_axes: int) -> tuple[Any, ...]:
+    """Names, shapes and dtypes, with the sizes that vary between batches left unknown."""
+    shapes = {name: x.shape.as_list() for name, x in tensors.items()}
+    for axis in range(batch_axes):
+        spanning = [shape for shape in shapes.values() if len(shape) > axis]
+        # Sizes that disagree stay known so that they can be refused, and 1 so that it broadcasts.
+        if len(sizes := {shape[axis] for shape in spanning}) == 1 and sizes != {1}:
+            for shape in spanning:
+                shape[axis] = None
+    return tuple((name, tuple(shapes[name]), x.dtype) for name, x in tensors.items())
+
+
+@functools.lru_cache(maxsize=128)
 def _traced_on_reuse(
-    function: Callable[..., Any], static: Hashable, signature: tuple[Any, ...]
+    function: Callable[..., Any], plan: Hashable, layout: Any, signature: tuple[Any, ...]
 ) -> Callable[..., Any]:
     """Runs op by op once, then as a graph: a trace costs some forty such runs."""
     calls = itertools.count()
 
     def eager(state: list[Tensor], tensors: dict[str, Tensor]) -> Any:
-        return function(static, state, tensors)
+        return function(plan, state, tensors, layout)
 
     @functools.cache
     def graph(*state_shapes: tuple[int, ...]) -> Any:

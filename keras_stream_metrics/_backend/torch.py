@@ -1,11 +1,13 @@
-"""Overrides for PyTorch.
+"""PyTorch.
 
-Here a `keras.ops` call costs 5 to 40 microseconds and narrows 64-bit tensors, and
-`keras.ops.top_k` sorts the whole row, so most primitives are torch's own.
+Here a `keras.ops` call costs 5 to 40 microseconds and narrows 64-bit tensors, so the
+operations are torch's own.
 """
 
-import math
-from collections.abc import Callable, Sequence
+import functools
+import uuid
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import keras
@@ -14,7 +16,8 @@ import torch
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.backend.torch.random import get_device  # Its own module moved in Keras.
 
-from .default import KerasOps, Tensor
+from . import containers
+from .default import Ops, Patch, Program, Runtime, Tensor
 
 _NAMES = {
     dtype: str(dtype).removeprefix("torch.")
@@ -24,11 +27,15 @@ _NAMES = {
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
 
-class TorchOps(KerasOps):
-    # `amax` runs at memory speed from 32 elements, and four times slower at 16.
-    block_sizes = (64, 32)
-    narrowest_blocked_row = 2048
+def is_tracing() -> bool:
+    """Whether `torch.compile` is reading the code, or running it on stand-in tensors."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+    )
 
+
+class TorchOps(Ops):
     index_dtype = "int64"
 
     all = staticmethod(torch.all)
@@ -45,15 +52,11 @@ class TorchOps(KerasOps):
     maximum = staticmethod(torch.clamp_min)
     min = staticmethod(torch.amin)
     minimum = staticmethod(torch.clamp_max)
+    moveaxis = staticmethod(torch.movedim)
     reshape = staticmethod(torch.reshape)
     stack = staticmethod(torch.stack)
     sum = staticmethod(torch.sum)
     unstack = staticmethod(torch.unbind)
-    where = staticmethod(torch.where)
-
-    @property
-    def has_float64(self) -> bool:  # type: ignore[override]
-        return "mps" not in str(get_device())
 
     def dtype(self, x: Tensor) -> str:
         return _NAMES[x.dtype]
@@ -61,22 +64,16 @@ class TorchOps(KerasOps):
     def sizes(self, x: Tensor) -> tuple[Any, ...]:
         return tuple(x.shape)
 
-    def is_tensor(self, x: object) -> bool:
-        return isinstance(x, torch.Tensor)
+    def constant(self, make: Callable[..., Any], *arguments: Hashable) -> Tensor:
+        return (_upload if is_tracing() else _upload_once)(get_device(), make, *arguments)
 
-    def is_concrete(self, x: Tensor) -> bool:
-        return not (torch.compiler.is_compiling() or x.is_meta)
+    def where(self, condition: Tensor, x: Any, y: Any) -> Tensor:
+        """A Python number would be made into a tensor anew on each call."""
+        return torch.where(condition, self._as_tensor(x), self._as_tensor(y))
 
-    def stop_gradient(self, x: Tensor) -> Tensor:
-        return x.detach().to(get_device())
-
-    def from_host(self, array: np.ndarray) -> Tensor:
-        if array.dtype.kind == "V" or (array.dtype == np.float64 and not self.has_float64):
-            array = array.astype(np.float32)  # Kind "V" is bfloat16.
-        return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=get_device())
-
-    def constant(self, values: Any, dtype: str) -> Tensor:
-        return torch.as_tensor(values, dtype=_DTYPES[dtype], device=get_device())
+    def _as_tensor(self, x: Any) -> Tensor:
+        kind = {float: np.float32, int: np.int64}.get(type(x))
+        return x if kind is None else self.constant(kind, x)
 
     def full(self, shape: Any, value: Any, dtype: str) -> Tensor:
         return torch.full(shape, value, dtype=_DTYPES[dtype], device=get_device())
@@ -85,10 +82,16 @@ class TorchOps(KerasOps):
         return torch.arange(size, device=get_device())
 
     def cast(self, x: Tensor, dtype: str) -> Tensor:
-        return (self.rounded(x) if torch.compiler.is_compiling() else x).to(_DTYPES[dtype])
+        return x if x.dtype is _DTYPES[dtype] else self.rounded(x).to(_DTYPES[dtype])
+
+    def rounded(self, x: Tensor) -> Tensor:
+        return super().rounded(x) if x.itemsize == 2 and is_tracing() else x
 
     def bitcast(self, x: Tensor, dtype: str) -> Tensor:
         return x.view(_DTYPES[dtype])
+
+    def sort_keys(self, scores: Tensor) -> Tensor:
+        return self.rounded(scores)
 
     def sort(self, x: Tensor, axis: int) -> Tensor:
         return torch.sort(x, dim=axis).values
@@ -106,68 +109,106 @@ class TorchOps(KerasOps):
         blank = self.full((columns.shape[0], width + 1), False, "bool")
         return blank.scatter_(1, columns + 1, True)[:, 1:]
 
-    def scatter_add(self, indices: Tensor, values: Tensor, size: int) -> Tensor:
-        return values.new_zeros(size).index_add_(0, indices, values)
-
-    def put(self, table: Tensor, indices: Tensor, values: Tensor) -> Tensor:
-        return table.reshape(-1).scatter(0, indices, values).reshape(table.shape)
+    def segment_sum(self, values: Tensor, ids: Tensor, size: Any) -> Tensor:
+        return values.new_zeros(size).index_add_(0, ids, values)
 
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
         return torch.searchsorted(ascending.contiguous(), queries.contiguous())
 
-    def count(self, masks: Sequence[Tensor], axes: tuple[int, ...]) -> list[Tensor]:
-        return [mask.sum(axes, dtype=torch.int32) for mask in masks]
-
-    def block_maxima(self, keys: Tensor) -> Tensor:
-        return self.max(keys, axis=2)
-
-    def bounds(self, floats: Tensor) -> list[Tensor]:
-        return [self.min(floats, axis=1), self.max(floats, axis=1)]
-
-    def keys(self, scores: Tensor) -> Tensor:
-        # Floats serve: torch keeps NaN in a maximum and has one zero.
-        return scores if self.dtype(scores) == "float64" else self.cast(scores, "float32")
-
-    def is_nan(self, keys: Tensor) -> Tensor:
-        return keys != keys
-
-    def outranks(self, keys: Tensor, pivot: Tensor, wins_tie: Tensor) -> Tensor:
-        return (keys > pivot) | ((keys == pivot) & wins_tie)
-
-    def demote(self, keys: Tensor, mask: Tensor) -> Tensor:
-        return torch.where(mask & (keys == keys), -math.inf, keys)
-
-    def top_k(self, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        if keys.dtype == torch.float64 or k == keys.shape[1]:
-            columns = torch.argsort(keys, dim=1, descending=True, stable=True)[:, :k]
-        else:
-            # `torch.topk` breaks ties at random. The score's order in the high word
-            # and the column in the low one leave it none.
-            order = KerasOps.keys(self, keys).long()
-            places = torch.arange(keys.shape[1], device=keys.device)
-            columns = torch.topk(order * 2**32 - places, k).indices
-        return torch.gather(keys, 1, columns), columns
-
     def shortcut(self, applies: Tensor, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
-        return fast() if self.is_concrete(applies) and applies else general()
+        is_known = not (is_tracing() or applies.is_meta)
+        return fast() if is_known and applies else general()
 
-    def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
-        for _ in range(times):
-            state = step(state)
-        return state
 
-    def fuses(self, width: int) -> bool:
-        return False
+def _on_device(x: Tensor) -> Tensor:
+    device = get_device()
+    return x if x.is_cpu and device == "cpu" else x.to(device)
+
+
+def _upload(device: Any, make: Callable[..., Any], *arguments: Hashable) -> Tensor:
+    return torch.as_tensor(make(*arguments), device=device)
+
+
+_upload_once = functools.lru_cache(maxsize=256)(_upload)
+
+
+class TorchRuntime(Runtime):
+    to_numpy = staticmethod(containers.to_numpy)
+
+    def __init__(self) -> None:
+        self._tables: dict[tuple[int, Any], Tensor] = {}
+
+    @property
+    def has_float64(self) -> bool:  # type: ignore[override]
+        return "mps" not in str(get_device())
+
+    def detach(self, x: Tensor) -> Tensor:
+        return _on_device(x.detach() if x.requires_grad else x)
+
+    def is_tensor(self, x: object) -> bool:
+        return isinstance(x, torch.Tensor)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not (is_tracing() or x.is_meta)
+
+    def is_on_cpu(self, x: Tensor) -> bool:
+        return bool(x.is_cpu)
+
+    def from_host(self, array: np.ndarray) -> Tensor:
+        if array.dtype.kind == "V" or (array.dtype == np.float64 and not self.has_float64):
+            array = array.astype(np.float32)  # Kind "V" is bfloat16.
+        return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=get_device())
+
+    def from_table(self, table: np.ndarray) -> Tensor:
+        if is_tracing():
+            return torch.as_tensor(table, device=get_device())
+        key = id(table), get_device()
+        if key not in self._tables:
+            self._tables[key] = torch.tensor(table, device=get_device())
+            weakref.finalize(table, self._tables.pop, key, None)
+        return self._tables[key]
+
+    def compile(self, function: Callable[..., Any], plan: Hashable) -> Program:
+        return _traceable(function, plan)
 
     def assign(self, variables: Sequence[keras.Variable], values: Sequence[Tensor]) -> None:
         if in_stateless_scope():
-            super().assign(variables, values)
-        else:
-            torch._foreach_copy_(self.values(variables), list(values))
+            super().assign(variables, [_patched(x) if isinstance(x, tuple) else x for x in values])
+            return
+        targets = self.read(variables)
+        # Copying the base of a patch onto itself costs nothing.
+        torch._foreach_copy_(targets, [x[0] if isinstance(x, tuple) else x for x in values])
+        for target, patch in zip(targets, values, strict=True):
+            if isinstance(patch, tuple):
+                target.view(-1).scatter_(0, *(x.to(target.device) for x in patch[1:]))
+
+    def snapshot(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
+        return [value.clone() for value in self.read(variables)]
 
     def read_global(self, variable: keras.Variable) -> np.ndarray:
         if not torch.distributed.is_initialized():
             return self.read_local(variable)
-        total = variable.value.to(torch.float64, copy=True)
-        torch.distributed.all_reduce(total)
-        return np.asarray(total.cpu().numpy())
+        # The words are added on the host, as some devices have no float64.
+        copies = [
+            torch.empty_like(variable.value) for _ in range(torch.distributed.get_world_size())
+        ]
+        torch.distributed.all_gather(copies, variable.value.detach())
+        return np.asarray(self.to_numpy(torch.stack(copies)).sum(axis=0, dtype=np.float64))
+
+
+def _patched(patch: tuple[Tensor, ...]) -> Tensor:
+    base, indices, values = patch
+    return base.reshape(-1).scatter(0, indices, values).reshape(base.shape)
+
+
+@functools.lru_cache(maxsize=128)
+def _traceable(function: Callable[..., Any], plan: Hashable) -> Program:
+    """`torch.compile` records the operations of this function, without reading its Python."""
+
+    @torch.compiler.allow_in_graph
+    def run(_: str, state: list[Tensor], tensors: dict[str, Tensor], layout: Any) -> Any:
+        outputs = function(plan, [*map(_on_device, state)], tensors, layout)
+        return [tuple(x) if isinstance(x, Patch) else x for x in outputs]
+
+    # It tells functions apart by their code and their arguments, and not by what they close over.
+    return functools.partial(run, uuid.uuid4().hex)

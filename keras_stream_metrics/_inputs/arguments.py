@@ -1,125 +1,131 @@
 """The arguments of one update as plain tensors, ready to enter a compiled function."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
 
-from .._backend import Tensor, containers, ops
+from .._backend import Tensor, containers, ops, runtime
+from .._backend.containers import Filled
 from .._backend.keras_internals import get_keras_mask
-from .._options import refuse
 from . import host
 
+# Each argument under its own name. A sparse or ragged one adds `<name>_present`, and one that
+# is read as lists of entries adds `<name>_columns`. `mask` and `rows` say which rows exist.
+Tensors: TypeAlias = Mapping[str, Tensor]
 
-class Containers(NamedTuple):
+
+class Layout(NamedTuple):
     """What the tensors came in, as far as that changes how they are read."""
 
+    batch_axes: int = 0  # How many leading axes may change size between batches.
     ragged: tuple[str, ...] = ()
-    matrix_width: int | None = None  # Of labels that were a SciPy matrix.
+    scipy: tuple[str, ...] = ()
+    widths: tuple[tuple[str, int], ...] = ()  # Of the sparse tensors that are read as lists.
+
+    def full_shape(self, tensors: Tensors, name: str) -> tuple[Any, ...]:
+        shape, width = ops.shape(tensors[name]), dict(self.widths).get(name)
+        return shape if width is None else (*shape[:-1], width)
 
 
 def to_tensors(
     y_true: Any, y_pred: Any, sample_weight: Any, exclude: Any, ranked: bool
-) -> tuple[dict[str, Tensor], Containers]:
-    """Converts each argument that was given, under its own name.
-
-    A sparse or ragged one adds `<name>_present`, and a SciPy `y_true` becomes its
-    entries beside `y_true_columns`. `mask` and `rows` say which rows exist.
-    `ranked` says that ranking metrics alone will read the tensors.
-    """
+) -> tuple[dict[str, Tensor], Layout]:
+    """Converts each argument that was given. Unless `ranked`, they keep their shapes."""
     tensors: dict[str, Tensor] = {}
-    ragged: list[str] = []
-    matrix_width = None
     if (mask := get_keras_mask(y_pred)) is not None:  # First: any conversion drops it.
         tensors["mask"] = _to_tensor("mask", mask)
-
-    given = {"y_pred": y_pred, "y_true": y_true, "exclude": exclude}
+    given = {"y_pred": y_pred, "y_true": y_true, "exclude": exclude, "sample_weight": sample_weight}
+    layout = Layout(batch_axes=1)
     for name, x in given.items():
-        if x is None and name == "exclude":
+        if x is None and name in ("exclude", "sample_weight"):
             continue
-        _refuse_structure(name, x)
-        row_axes = max(len(tensors["y_pred"].shape) - 1, 1) if name != "y_pred" else 1
-        if containers.is_scipy_matrix(x):
-            if name == "y_pred":
-                refuse(name, "dense", "a SciPy matrix", "Use `toarray()`, or pass retrieved ids.")
-            if name == "y_true" and not ranked:
-                tensors[name] = _to_tensor(name, x.toarray())
-                continue
-            columns, values, lengths = host.matrix_rows(x)
-            width = host.roomy_width(lengths)
-            columns = _to_tensor(name, host.spread(columns, lengths, width, -1))
-            if name == "exclude":
-                tensors[name] = columns
-                ragged.append(name)
-            else:
-                tensors[name] = _to_tensor(name, host.spread(values, lengths, width, 0))
-                tensors["y_true_columns"], matrix_width = columns, x.shape[1]
-            continue
-        filled = containers.fill(x, row_axes)
-        if filled is None and not _is_native(x):
-            array = host.to_array(name, x)
-            if array is None:
-                filled = host.fill_uneven(name, x, row_axes, roomy=ranked)
-            x = array
-        if filled is None:
-            tensors[name] = _to_tensor(name, x)
-            continue
+        filled = unpack(name, x, layout.batch_axes, ranked and name != "sample_weight")
         tensors[name] = _to_tensor(name, filled.values)
+        if name == "y_pred":
+            layout = Layout(batch_axes=max(len(tensors[name].shape) - 1, 1))
+        if filled.present is None or name == "sample_weight":
+            continue
         tensors[f"{name}_present"] = _to_tensor(name, filled.present)
         if filled.rows is not None and name == "y_true":
             tensors["rows"] = _to_tensor(name, filled.rows)
         if filled.ragged:
-            ragged.append(name)
+            layout = layout._replace(ragged=(*layout.ragged, name))
+        if filled.width is not None:
+            tensors[f"{name}_columns"] = _to_tensor(name, filled.columns)
+            layout = layout._replace(widths=(*layout.widths, (name, filled.width)))
+        if containers.is_scipy_matrix(x):
+            layout = layout._replace(scipy=(*layout.scipy, name))
+    return tensors, layout
 
-    if sample_weight is not None:
-        tensors["sample_weight"] = _to_weights(sample_weight)
-    return tensors, Containers(tuple(ragged), matrix_width)
+
+def unpack(name: str, x: Any, row_axes: int, as_lists: bool) -> Filled:
+    """One argument as a rectangle. With `as_lists`, its last axis may change width."""
+    _refuse_structure(name, x)
+    if containers.is_scipy_matrix(x):
+        if name == "y_pred":
+            raise ValueError(
+                "`y_pred` must be dense. Received: a SciPy matrix. Give absent items the score "
+                "-inf, as a 0 would outrank negative scores: `coo = matrix.tocoo(); "
+                "scores = np.full(coo.shape, -np.inf); scores[coo.row, coo.col] = coo.data`."
+            )
+        return host.list_entries(*host.matrix_rows(x), x.shape) if as_lists else Filled(x.toarray())
+    if (entries := containers.sparse_entries(x)) is not None:
+        is_wide = entries.shape[-1] >= containers.NARROWEST_LISTED
+        return host.fill_sparse(
+            entries, as_lists and is_wide and len(entries.shape) == row_axes + 1
+        )
+    if (filled := containers.fill(x, row_axes if as_lists else None)) is not None:
+        return filled
+    if _is_native(x):
+        return Filled(x)
+    if containers.is_symbolic(x):
+        raise ValueError(
+            f"`{name}` is a symbolic tensor of a framework that is not Keras's backend, so it "
+            "has no value to read. Compute its value first, or set KERAS_BACKEND to match."
+        )
+    x = host.without_frame(x)
+    array = host.to_array(name, x)
+    return host.fill_uneven(name, x, row_axes, as_lists) if array is None else Filled(array)
 
 
 def _refuse_structure(name: str, x: Any) -> None:
-    holds_tensors = isinstance(x, tuple) and any(getattr(item, "shape", ()) for item in x)
-    if x is None or isinstance(x, Mapping) or holds_tensors:
-        refuse(
-            name,
-            "one tensor",
-            "None" if x is None else f"a {type(x).__name__} of tensors",
+    holds_tensors = type(x) is tuple and any(getattr(item, "shape", ()) for item in x)
+    if x is None or isinstance(x, Mapping) or (holds_tensors and name != "sample_weight"):
+        received = "None" if x is None else f"a {type(x).__name__} of tensors"
+        remedy = {
+            "y_pred": "Pass the one output that holds the scores. In `compile`, give each "
+            'output its own metrics, as in `metrics={"logits": [...]}`.',
+            "y_true": "Pass a list with one entry for each row, in the order of `y_pred`. "
             "`ksm.pack_labels` puts ids, grades and exclusions into one tensor of labels.",
-        )
+        }.get(name, "Pass a list with one entry for each row, in the order of `y_pred`.")
+        raise ValueError(f"`{name}` must be one tensor. Received: {received}. {remedy}")
 
 
 def _is_native(x: Any) -> bool:
-    return ops.is_tensor(x) or isinstance(x, keras.Variable)
+    return runtime.is_tensor(x) or isinstance(x, keras.Variable)
 
 
 def _to_tensor(name: str, x: Any) -> Tensor:
     if _is_native(x):
-        tensor = ops.stop_gradient(x.value if isinstance(x, keras.Variable) else x)
+        tensor = runtime.detach(x.value if isinstance(x, keras.Variable) else x)
         if ops.dtype(tensor).startswith(("string", "complex")):
-            _refuse_dtype(name, ops.dtype(tensor))
+            raise _dtype_error(name, ops.dtype(tensor))
         return tensor
-    array = containers.foreign_to_numpy(x)
+    array = containers.to_numpy(x)
     if array.dtype.kind not in "biufV" or array.itemsize > 8:
-        _refuse_dtype(name, array.dtype)
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder())
-    return ops.from_host(host.narrow_integers(name, array))
-
-
-def _refuse_dtype(name: str, dtype: object) -> None:
-    remedy = "Only a `StreamingAccuracy` on its own compares text; map it to ids."
-    refuse(name, "booleans or real numbers of up to 64 bits", f"dtype {dtype}", remedy)
-
-
-def _to_weights(weights: Any) -> Tensor:
-    if _is_native(weights) and containers.fill(weights) is None:
-        return _to_tensor("sample_weight", weights)
-    if (filled := containers.fill(weights)) is not None:
-        return _to_tensor("sample_weight", filled.values)
-    array = host.to_array("sample_weight", weights)
-    if array is None:
-        array = host.fill_uneven("sample_weight", weights, 1, roomy=False).values
-    if array.dtype.kind in "iuf":
+        raise _dtype_error(name, array.dtype)
+    if name == "sample_weight":
         with np.errstate(over="ignore"):  # An infinite weight is counted as a fault.
             array = array.astype(np.float32, copy=False)
-    return _to_tensor("sample_weight", array)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    return runtime.from_host(host.narrow_integers(name, array))
+
+
+def _dtype_error(name: str, dtype: object) -> ValueError:
+    return ValueError(
+        f"`{name}` must hold booleans or real numbers of up to 64 bits. Received: dtype {dtype}. "
+        "Only a plain `StreamingAccuracy` compares text; for any other metric, map it to ids."
+    )

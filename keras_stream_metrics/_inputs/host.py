@@ -1,36 +1,54 @@
-"""Lists, NumPy arrays and SciPy matrices, before they reach the backend."""
+"""Lists, arrays, columns of tables and sparse matrices, before they reach the backend."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
 
-from .._backend import containers, ops
-from .._options import refuse
+from .._backend import containers, runtime
+from .._backend.containers import Entries, Filled
+
+
+def without_frame(x: Any) -> Any:
+    """A pandas, polars or pyarrow object as an array. Anything else is left as it is."""
+    if type(x).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow"):
+        return x
+    array = np.asarray(x)
+    is_one_column_of_lists = array.shape[1:] == (1,) and array.size and _is_list(array.flat[0])
+    return array[:, 0] if is_one_column_of_lists else array
 
 
 def to_array(argument: str, x: Any) -> np.ndarray | None:
     """`x` as an array, or `None` if its rows are uneven."""
     refuse_masked(argument, x)
     try:
-        array = containers.foreign_to_numpy(x)
+        array = containers.to_numpy(x)
+        array = np.array(array.tolist()) if array.dtype == object else array
     except ValueError:  # NumPy's answer to rows of different lengths.
         return None
     if array.dtype != object:
         return array
-    if array.size and isinstance(array.flat[0], Sized) and not _is_text(array.flat[0]):
+    if _is_list(array.flat[0]) and array.ndim:
         return None
-    array = np.array(array.tolist())
-    if array.dtype == object:
-        refuse(argument, "numbers that fit in 64 bits", f"{type(x).__name__} of objects")
-    return array
+    kinds = ", ".join(sorted({type(item).__name__ for item in array.flat}))
+    raise ValueError(
+        f"`{argument}` must hold numbers that fit in 64 bits, with none missing. "
+        f"Received: a {type(x).__name__} of {kinds}."
+    )
+
+
+def _is_list(x: object) -> bool:
+    return isinstance(x, Sized) and not isinstance(x, str | bytes)
 
 
 def refuse_masked(argument: str, x: Any) -> None:
     if _holds_masked([x]):
-        remedy = "Pad ids with `.filled(-1)`, and give masked rows a weight of 0."
-        refuse(argument, "a plain array", "a masked array", remedy)
+        raise ValueError(
+            f"`{argument}` is or holds a masked array, whose mask would be lost. Pad ids with "
+            "`.filled(-1)`, and give masked rows a weight of 0."
+        )
 
 
 def _holds_masked(items: list[Any]) -> bool:
@@ -48,21 +66,16 @@ def _holds_masked(items: list[Any]) -> bool:
     return _holds_masked(deeper)
 
 
-def _is_text(x: object) -> bool:
-    return isinstance(x, str | bytes)
-
-
-def narrow_integers(argument: str, array: np.ndarray, dtype: str | None = None) -> np.ndarray:
+def narrow_integers(argument: str, array: np.ndarray) -> np.ndarray:
     """Wide integers in the backend's id dtype, where Keras would let them wrap."""
-    dtype = dtype or ops.widest_id_dtype
+    dtype = runtime.widest_id_dtype
     if array.dtype.kind not in "iu" or np.can_cast(array.dtype, "int32") or array.dtype == dtype:
         return array
     if not fits(array, dtype):
-        refuse(
-            argument,
-            f"within the {dtype} range of this backend's ids",
-            f"values from {array.min()} to {array.max()}",
-            "Map them to a compact range first, as `np.unique(ids, return_inverse=True)` does.",
+        raise ValueError(
+            f"`{argument}` must be within the {dtype} range of this backend's ids. Received: "
+            f"values from {array.min()} to {array.max()}. Number the ids from 0, as "
+            "`np.unique(ids, return_inverse=True)` does."
         )
     return array.astype(dtype)
 
@@ -78,7 +91,7 @@ def flatten_rows(argument: str, rows: Iterable[Any]) -> tuple[np.ndarray, np.nda
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     entries = to_array(argument, list(itertools.chain.from_iterable(rows)))
     if entries is None:
-        refuse(argument, "uneven in its last axis only", "lists that are uneven further up")
+        raise ValueError(f"`{argument}` may be uneven in its last axis only.")
     return (entries if entries.size else entries.astype(np.int32)), lengths
 
 
@@ -86,7 +99,7 @@ def _as_list(argument: str, row: Any) -> Any:
     if isinstance(row, set | frozenset | range):
         return list(row)
     refuse_masked(argument, row)
-    return np.atleast_1d(containers.foreign_to_numpy(row)).tolist()
+    return np.atleast_1d(containers.to_numpy(row)).tolist()
 
 
 def matrix_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -104,31 +117,55 @@ def spread(entries: np.ndarray, lengths: np.ndarray, width: int, padding: Any) -
     return padded
 
 
-def roomy_width(lengths: np.ndarray) -> int:
+def _roomy_width(lengths: np.ndarray) -> int:
     """The next power of two, so that a stream of uneven batches compiles few shapes."""
     return 1 << (int(lengths.max(initial=1)) - 1).bit_length()
 
 
-def fill_uneven(argument: str, x: Any, row_axes: int, roomy: bool) -> containers.Filled:
+def list_entries(
+    columns: np.ndarray, values: np.ndarray, lengths: np.ndarray, shape: tuple[int, ...]
+) -> Filled:
+    """A sparse tensor of that shape as a short list of entries for each row."""
+    width = _roomy_width(lengths)
+    columns, values = (
+        spread(flat, lengths, width, padding).reshape(*shape[:-1], width)
+        for flat, padding in ((columns, -1), (values, 0))
+    )
+    return Filled(values, columns >= 0, columns=columns, width=shape[-1])
+
+
+def fill_sparse(entries: Entries, as_lists: bool) -> Filled:
+    indices, stored, shape = entries
+    places, inverse = np.unique(np.ravel_multi_index(indices.T, shape), return_inverse=True)
+    values = np.zeros(len(places), stored.dtype)
+    np.add.at(values, inverse, stored)
+    if as_lists:
+        rows, columns = np.divmod(places, shape[-1])
+        lengths = np.bincount(rows, minlength=math.prod(shape[:-1]))
+        return list_entries(columns, values, lengths, shape)
+    dense, present = np.zeros(shape, stored.dtype), np.zeros(shape, bool)
+    dense.flat[places], present.flat[places] = values, True
+    return Filled(dense, present)
+
+
+def fill_uneven(argument: str, x: Any, row_axes: int, roomy: bool) -> Filled:
     """Nested lists whose first `row_axes` levels are even and whose rows are not."""
     shape, rows = [len(x)], list(x)
     for _ in range(row_axes - 1):
         sizes = {len(row) if isinstance(row, Sized) else None for row in rows}
         if len(sizes) > 1 or None in sizes:
-            refuse(
-                argument,
-                "uneven in its lists of ids only",
-                "sequences of different lengths",
-                "Pad the sequences, and give the padded steps a weight of 0.",
+            raise ValueError(
+                f"`{argument}` holds sequences of different lengths, but only its lists of ids "
+                "may be uneven. Pad the sequences, and give the padded steps a weight of 0."
             )
         shape.append(len(rows[0]))
         rows = list(itertools.chain.from_iterable(rows))
     entries, lengths = flatten_rows(argument, rows)
-    width = roomy_width(lengths) if roomy else int(lengths.max(initial=0))
+    width = _roomy_width(lengths) if roomy else int(lengths.max(initial=0))
     values, present = (
         spread(flat, lengths, width, np.zeros((), flat.dtype)).reshape(
             *shape, width, *entries.shape[1:]
         )
         for flat in (entries, np.ones(entries.shape, bool))
     )
-    return containers.Filled(values, present, ragged=True)
+    return Filled(values, present, ragged=True)

@@ -1,23 +1,25 @@
 """Ids from tensors of any dtype, never rounded and never wrapped."""
 
-from .._backend import Tensor, ops
+from .._backend import Tensor, ops, runtime
 
 # From here on, a float may be a neighbouring id that was rounded to it.
 _FIRST_INEXACT_ID = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**31}
 
 
 def read_ids(values: Tensor, present: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-    """Signed ids, negative where absent, and which of them cannot be trusted."""
+    """Signed ids, and which of them cannot be trusted. Those, and absent ones, are negative."""
     dtype, inexact = ops.dtype(values), None
     if "float" in dtype:
         floats = values if dtype == "float64" else ops.cast(values, "float32")
         inexact = (floats != ops.floor(floats)) | (floats >= _FIRST_INEXACT_ID.get(dtype, 0))
-        ids = ops.cast(ops.where(inexact | (floats < -(2**31)), -1.0, floats), "int32")
+        ids = ops.cast(ops.where(inexact, -1.0, ops.maximum(floats, -(2.0**31))), ops.index_dtype)
     elif dtype in ("uint32", "uint64"):
-        ids = ops.cast(values, "int64" if dtype == "uint64" else ops.widest_id_dtype)
+        wide = dtype == "uint64" or "int64" in (ops.index_dtype, runtime.widest_id_dtype)
+        ids = ops.cast(values, "int64" if wide else "int32")
         inexact = ids < 0
+        ids = ops.maximum(ids, -1)
     else:
-        ids = values if dtype == "int64" else ops.cast(values, "int32")
+        ids = values if dtype == "int64" else ops.cast(values, ops.index_dtype)
     return ids if present is None else ops.where(present, ids, -1), inexact
 
 
@@ -40,3 +42,8 @@ def within(ids: Tensor, width: int) -> Tensor:
 def pad_columns(x: Tensor, count: int, padding: float) -> Tensor:
     blank = ops.full((ops.sizes(x)[0], count), padding, ops.dtype(x))
     return ops.concatenate([x, blank], axis=1)
+
+
+def with_a_column(x: Tensor, padding: int) -> Tensor:
+    """Reductions need a column, and a batch of empty lists has none."""
+    return x if ops.shape(x)[1] else pad_columns(x, 1, padding)

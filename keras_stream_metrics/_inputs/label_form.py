@@ -1,54 +1,57 @@
 """Tells the form of labels from their shape, dtype and container."""
 
-from collections.abc import Mapping
 from typing import Literal
 
-from .._backend import Tensor, ops
-from .._options import refuse
+from .._backend import ops
 from . import shapes
-from .arguments import Containers
+from .arguments import Layout, Tensors
 
 
 def label_form(
-    tensors: Mapping[str, Tensor],
-    containers: Containers,
-    rows: shapes.Rows,
-    classes: int | None,
-    asked: str | None,
-) -> Literal["ids", "dense", "packed", "matrix"]:
-    """`classes` is `None` for retrieved ids. A "matrix" is dense labels, listed by SciPy."""
-    y_true = tensors["y_true"]
-    shape, dtype, rank = ops.shape(y_true), ops.dtype(y_true), len(rows.shape)
-    matrix_width, ragged = containers.matrix_width, "y_true" in containers.ragged
-    if matrix_width is not None:
-        shape = (shape[0], matrix_width)
+    tensors: Tensors, layout: Layout, rows: shapes.Rows, classes: int | None, asked: str | None
+) -> Literal["one id", "ids", "dense", "packed"]:
+    """`classes` is `None` beside retrieved ids, and `asked` is the `label_format`."""
+    y_true, ragged = tensors["y_true"], "y_true" in layout.ragged
+    shape, rank = layout.full_shape(tensors, "y_true"), len(rows.shape)
     rest = shape[rank:]
-    received = f"{dtype} of shape {shape} for predictions {ops.shape(tensors['y_pred'])}"
+
+    def error(problem: str, remedy: str) -> ValueError:
+        received = f"{ops.dtype(y_true)} labels of shape {shape}"
+        predictions = f"predictions of shape {ops.shape(tensors['y_pred'])}"
+        return ValueError(f"{problem} Received: {received} for {predictions}. {remedy}")
+
     if not shapes.agree(shape[:rank], rows.shape) or rest[1:] not in ((), (2,)):
-        refuse(
-            "y_true",
-            "ids `[rows...]` or `[rows..., labels]`, dense `[rows..., classes]` or packed "
-            "`[rows..., labels, 2]`",
-            received,
-            "Give labels and predictions the same leading axes.",
+        raise error(
+            "`y_true` must be ids `[rows...]` or `[rows..., labels]`, dense `[rows..., classes]` "
+            "or packed `[rows..., labels, 2]`.",
+            "Give labels and predictions the same leading axes, or pass `axis` if the classes "
+            "are not on the last one.",
         )
-    if matrix_width is not None or asked == "dense" or dtype == "bool":
-        wide_enough = classes is None or shapes.agree(rest, (classes,))
-        if len(rest) != 1 or not wide_enough or ragged:
-            expected = "`[rows..., classes]`, as wide as the scores, to be dense labels"
-            refuse("y_true", expected, received, "Pass ids as integers.")
-        return "dense" if matrix_width is None else "matrix"
-    if len(rest) == 2:
-        return "packed"
+    if asked == "one":
+        if rest not in ((), (1,), (None,), (classes,)):
+            raise error(
+                "`y_true` must be one id for each row, or one-hot over the classes.",
+                "For lists of ids, use `HitRateAtK(1)`.",
+            )
+        return "dense" if rest == (classes,) else "one id"
+    if asked == "dense" or "y_true" in layout.scipy or ops.dtype(y_true) == "bool":
+        if len(rest) != 1 or ragged or not shapes.agree(rest, (classes,)):
+            raise error(
+                "Dense labels must be `[rows..., classes]`, as wide as the scores.",
+                "Give every class a column, with 0 for padding. If these are ids, pass them as "
+                "integers in lists or an array, and leave `label_format` out.",
+            )
+        return "dense"
+    if len(rest) != 1:
+        return "packed" if rest else "one id"
     if asked == "ids" or ragged or classes is None:
         return "ids"
     if rest == (classes,) and shapes.is_float(y_true):
         return "dense"
     if rest == (classes,) or (rest == (None,) and shapes.is_float(y_true)):
-        refuse(
-            "y_true",
-            "told apart from dense labels when it may be as wide as the scores",
-            received,
-            'Pass `label_format="ids"` or `label_format="dense"`.',
+        raise error(
+            "`y_true` may be as wide as the scores, so it could be dense labels or lists of ids.",
+            'Pass `label_format="dense"` for multi-hot labels or grades, or `label_format="ids"` '
+            "for lists of ids.",
         )
     return "ids"

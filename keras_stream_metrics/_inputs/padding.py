@@ -1,11 +1,12 @@
 """Helpers that turn labels as users hold them into one rectangular array."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
 from .._backend import containers
-from .._options import integer, refuse
+from .._options import integer
 from . import host
 
 _LARGEST_FLOAT32_ID = 2**24 - 1
@@ -23,7 +24,8 @@ def pad_labels(rows: Any, width: int | None = None) -> np.ndarray:
         An int32 array `[rows, width]`. Larger ids give int64 where the backend has it.
 
     Raises:
-        ValueError: If a row is longer than `width`, or an id is fractional or too large.
+        ValueError: If a row is longer than `width`, an id is fractional or too large, or
+            `rows` is a dict, a table of several columns or a dense multi-hot matrix.
 
     Example:
         >>> ksm.pad_labels([[3, 1], [], [0]])
@@ -33,15 +35,15 @@ def pad_labels(rows: Any, width: int | None = None) -> np.ndarray:
     """
     ids, values, lengths = _read("rows", rows)
     if values is not None and not (values > 0).all():
-        refuse(
-            "rows",
-            "a matrix of positive entries",
-            "negative or NaN entries",
-            "Use `pack_labels` to keep grades.",
+        raise ValueError(
+            "`rows` must be a matrix of positive entries, but some are negative or NaN. Use "
+            "`pack_labels`, which takes a negative grade as not relevant."
         )
     longest = int(lengths.max(initial=0))
     if width is not None and integer("width", width, minimum=1) < longest:
-        refuse("width", f"at least the longest row's {longest} ids", width, "Leave it out.")
+        raise ValueError(
+            f"`width` must be at least the longest row's {longest} ids. Received: {width}."
+        )
     return host.spread(ids, lengths, width or max(longest, 1), -1)
 
 
@@ -68,28 +70,30 @@ def pack_labels(ids: Any, grades: Any = None, exclude: Any = None) -> np.ndarray
     if grades is not None:
         flat_grades, grade_lengths = _flatten("grades", grades)
         if not np.array_equal(grade_lengths, lengths):
-            refuse("grades", "one grade for each of `ids`", "rows of other lengths")
+            raise ValueError("`grades` must have one grade for each of `ids`, row by row.")
     if flat_grades is None:
         flat_grades = np.ones(len(flat_ids), np.int32)
     flat_grades = np.where(flat_ids < 0, 0, flat_grades)
     if not np.isfinite(flat_grades).all():
-        refuse("grades", "finite", "NaN or infinity")
+        raise ValueError("`grades` must be finite, but some are NaN or infinite.")
     flat_grades = np.maximum(flat_grades, 0)
 
     excluded, _, counts = _read("exclude", exclude) if exclude is not None else _no_ids(lengths)
     if len(counts) != len(lengths):
-        refuse("exclude", f"a list for each of the {len(lengths)} rows", f"{len(counts)} lists")
+        raise ValueError(
+            f"`exclude` must have a list for each of the {len(lengths)} rows. "
+            f"Received: {len(counts)} lists."
+        )
 
     dtype = np.result_type(flat_ids, excluded)
     if (flat_grades % 1).any() or not host.fits(flat_grades, "int32"):
         dtype = np.dtype(np.float32)
         largest = max(flat_ids.max(initial=0), excluded.max(initial=0))
         if largest > _LARGEST_FLOAT32_ID:
-            refuse(
-                "ids",
-                f"at most {_LARGEST_FLOAT32_ID} beside fractional grades, which need float32",
-                largest,
-                "Scale the grades to whole numbers.",
+            raise ValueError(
+                f"Ids must be at most {_LARGEST_FLOAT32_ID} beside fractional grades, which need "
+                f"float32. Received: {largest}. Scale the grades to whole numbers, and "
+                "`min_grade` with them. That scales DCG too, and changes exponential gains."
             )
 
     totals = lengths + counts
@@ -108,15 +112,26 @@ def _no_ids(lengths: np.ndarray) -> tuple[np.ndarray, None, np.ndarray]:
 
 
 def _flatten(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(rows, Mapping | Set | str) or len(getattr(rows, "columns", ())) > 1:
+        raise ValueError(
+            f"`{argument}` must have one list for each row, in the order of the predictions. "
+            f"Received: a {type(rows).__name__}. From a dict, pass `[lists[key] for key in keys]`. "
+            "From a table, pass one column of lists, or `to_numpy()` if its rows are the lists."
+        )
+    rows = host.without_frame(rows)
     if isinstance(rows, np.ndarray) and rows.dtype != object and rows.ndim in (1, 2):
         host.refuse_masked(argument, rows)
         return rows.ravel(), np.full(len(rows), rows.shape[1] if rows.ndim == 2 else 1)
-    if (filled := containers.fill(rows)) is not None:
-        values, present = map(containers.foreign_to_numpy, filled[:2])
-        return values[present], present.sum(axis=1)
+    sparse = containers.sparse_entries(rows)
+    filled = containers.fill(rows) if sparse is None else host.fill_sparse(sparse, as_lists=True)
+    if filled is not None:
+        values, present = map(containers.to_numpy, filled[:2])
+        return values[present], present.sum(axis=-1)
     entries, lengths = host.flatten_rows(argument, rows)
     if entries.ndim != 1:
-        refuse(argument, "a list of numbers for each row", "lists nested deeper")
+        raise ValueError(
+            f"`{argument}` must have one list of numbers for each row, not nested lists."
+        )
     return entries, lengths
 
 
@@ -127,13 +142,35 @@ def _read(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray | None, np.n
         ids, values, lengths = host.matrix_rows(rows)
     else:
         ids, lengths = _flatten(argument, rows)
+        if ids.dtype == bool or (ids.dtype.kind in "iuf" and _looks_multi_hot(ids, lengths, rows)):
+            raise ValueError(
+                f"`{argument}` must hold integer ids, but looks like a multi-hot matrix or a "
+                "mask. Pass `scipy.sparse.csr_array(matrix > 0)`, or `[np.flatnonzero(row > 0) "
+                "for row in matrix]`."
+            )
     if ids.dtype.kind == "f":
         exact = (ids == np.floor(ids)) & (np.abs(ids) < 2.0 ** (np.finfo(ids.dtype).nmant + 1))
         if not exact.all():
-            refuse(argument, f"whole ids that {ids.dtype} holds exactly", ids[~exact][0])
+            raise ValueError(
+                f"`{argument}` must be whole ids that {ids.dtype} holds exactly. "
+                f"Received: {ids[~exact][0]}."
+            )
         ids = ids.astype(np.int64)
     if ids.dtype.kind not in "iu":
-        refuse(argument, "integer ids", f"dtype {ids.dtype}", "Map the labels to ids first.")
+        raise ValueError(
+            f"`{argument}` must hold integer ids. Received: dtype {ids.dtype}. Map the labels "
+            "to ids first."
+        )
     if host.fits(ids, "int32"):
         return ids.astype(np.int32), values, lengths
     return host.narrow_integers(argument, ids), values, lengths
+
+
+def _looks_multi_hot(ids: np.ndarray, lengths: np.ndarray, rows: Any) -> bool:
+    """Lists of the ids 0 and 1 have no need of a third place. A sparse matrix stores only 1s."""
+    if ids.max(initial=0) > 1:
+        return False
+    if containers.sparse_entries(rows) is not None:
+        return bool(len(ids) > 1 and (ids == 1).all())
+    place = np.arange(len(ids)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return bool((ids[place > 1] >= 0).any())

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import containers, ops
-from .._options import refuse
+from .._backend import containers, runtime
 from .host import refuse_masked
 
 IGNORED = -1
@@ -16,7 +15,7 @@ def is_text(x: Any) -> bool:
         x = x[0]
     if containers.is_string_tensor(x):
         return True
-    if ops.is_tensor(x) or not hasattr(getattr(x, "dtype", None), "kind"):
+    if runtime.is_tensor(x) or not hasattr(getattr(x, "dtype", None), "kind"):
         return isinstance(x, str | bytes)
     if x.dtype.kind == "O":
         return is_text(np.asarray(x).ravel()[:1].tolist())
@@ -26,12 +25,14 @@ def is_text(x: Any) -> bool:
 def to_codes(y_true: Any, y_pred: Any, ignored: Any) -> tuple[Any, Any]:
     """Codes that are equal where the strings are, and `IGNORED` for the string `ignored`."""
     if not (is_text(y_true) and is_text(y_pred)):
-        received = "strings on one side only"
-        refuse("y_pred", "strings if and only if `y_true` is", received, "Map one to the other.")
+        raise ValueError(
+            "`y_true` and `y_pred` hold strings on one side only. Map the strings to ids, or "
+            "the ids to strings."
+        )
     refuse_masked("y_true", y_true)
     refuse_masked("y_pred", y_pred)
     first = [] if ignored is None else [ignored]
-    if ops.is_tensor(y_true) or ops.is_tensor(y_pred):
+    if runtime.is_tensor(y_true) or runtime.is_tensor(y_pred):
         *marker, true_codes, pred_codes = containers.string_tensor_codes(*first, y_true, y_pred)
     else:
         *marker, true_codes, pred_codes = _host_codes(*first, y_true, y_pred)
@@ -44,7 +45,7 @@ def _host_codes(*texts: Any) -> list[np.ndarray]:
 
     def code(item: Any) -> int:
         if not isinstance(item, str | bytes):
-            refuse("y_true", "strings throughout, in even rows", repr(item))
+            raise ValueError(f"Text must be strings throughout, in even rows. Received: {item!r}.")
         return codes.setdefault(item.encode() if isinstance(item, str) else item, len(codes))
 
     arrays = (np.array(x.numpy() if hasattr(x, "numpy") else x, object) for x in texts)

@@ -7,15 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._backend import Tensor, ops
-from .._inputs.batch import Batch
-from .._options import class_id, integer, one_of, refuse
-from .._ranking.order import flat
-from .._ranking.ranking import Ranking
-from .._update.per_class import has_unknown_class
-from .._update.rankings import Pooled
-from .ranking_metric import RankingMetric
-from .streaming_metric import Sums
+from .._backend import Tensor, ops, runtime
+from .._options import class_id, integer, one_of
+from .._state import slots
+from .._update.specs import Pooled
+from .base import Sums
+from .ranking_metric import BuiltInMetric
 
 
 class PerClass(NamedTuple):
@@ -30,7 +27,7 @@ class PerClass(NamedTuple):
     support: np.ndarray
 
 
-class ClassCountedMetric(RankingMetric):
+class ClassCountedMetric(BuiltInMetric):
     """A ranking metric with a `num_classes` option."""
 
     num_classes: Any
@@ -43,17 +40,6 @@ class ClassCountedMetric(RankingMetric):
             remedy = "Sums for each class need their number in advance."
             self.num_classes = integer("num_classes", self.num_classes, minimum=1, remedy=remedy)
         super()._check_options()
-
-    def _check_fit(self, batch: Batch) -> None:
-        super()._check_fit(batch)
-        if None not in (self.num_classes, batch.classes) and batch.classes != self.num_classes:
-            refuse("num_classes", f"the {batch.classes} classes of `y_pred`", self.num_classes)
-
-    def _faults(self, ranking: Ranking) -> dict[str, Tensor]:
-        if self.prediction_format == "scores" or not self._class_sums():
-            return {}
-        served = ranking.order.reach(flat, ranking.k)[0]
-        return {"unknown_class": has_unknown_class(ranking.order.ids, served, self.num_classes)}
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -101,11 +87,13 @@ class SetMetric(ClassCountedMetric):
             ValueError: Unless the metric was made with `average="macro"`.
         """
         if self.average != "macro":
-            remedy = "Pass it, with `num_classes`, to the constructor."
-            refuse("average", '"macro" for values by class', repr(self.average), remedy)
-        sums = self._read_state(ops.read_local)
+            raise ValueError(
+                f'`average` must be "macro" for values by class. Received: {self.average!r}. '
+                "Pass it, with `num_classes`, to the constructor."
+            )
+        sums = self._read_state(runtime.read_local)
         numerator, denominator = self._class_ratio(*(sums[name] for name in self._class_sums()))
-        known = (denominator > 0) & (not self._problems(sums))
+        known = (denominator > 0) & (not slots.problems(sums, self._unit))
         value = np.divide(numerator, denominator, np.full(known.shape, math.nan), where=known)
         return PerClass(value, sums["relevant"])
 
@@ -140,7 +128,10 @@ class OneClassMetric(SetMetric):
         if self.class_id is not None:
             self.class_id = class_id("class_id", self.class_id)
             if self.average == "macro":
-                refuse("class_id", 'None with `average="macro"`', self.class_id, "See `per_class`.")
+                raise ValueError(
+                    '`class_id` must be None with `average="macro"`, whose `per_class()` gives '
+                    "the value of each class."
+                )
         super()._check_options()
 
     def _suffix(self) -> str:

@@ -2,23 +2,23 @@
 
 import collections
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any
 
 import keras
-import numpy as np
 
-from .._backend import Tensor, ops
+from .._backend import Tensor, runtime
 from .._backend.keras_internals import compilation_in_progress
-from .._options import refuse
 from .._update.plan import Plan
+from . import variables
 from .accuracy import StreamingAccuracy
+from .base import StreamingMetric
 from .by_class import PerClass
 from .long_tail import CoverageAtK
 from .mergeable import MergeableMetric, Reader
-from .ranking_metric import BY_STEM
-from .streaming_metric import StreamingMetric
+from .ranking_metric import BuiltInMetric, RankingMetric
 
 _TEXT = re.compile(r"(?P<stem>.+?)(?:(?:@|_at_)(?P<k>\d+))?(?:_class(?P<class_id>\d+))?")
 
@@ -31,7 +31,7 @@ class MetricCollection(MergeableMetric):
 
     Args:
         metrics: Metric objects, or text such as `"ndcg@10"`: a default name with `@`, in
-            any letter case. Other Keras metrics are welcome, and are updated on their own.
+            any letter case. Subclasses and other Keras metrics behave as they do alone.
         prefix: Put before each member's name in the results.
         name: The collection's own name, which logs do not show.
         **options: Passed to every member given as text that takes them.
@@ -56,18 +56,23 @@ class MetricCollection(MergeableMetric):
     ) -> None:
         super().__init__(name=name or "metric_collection", dtype="float32")
         if not isinstance(prefix, str):
-            refuse("prefix", "a string", repr(prefix))
+            raise ValueError(f"`prefix` must be a string. Received: {prefix!r}.")
         self.prefix = prefix
         self.metrics = tuple(_members(metrics, options))
         if repeated := _repeated(self._keys()):
-            refuse("metrics", "named apart", f"more than one {repeated}", "Give each a `name`.")
-        own = [m for m in self.metrics if isinstance(m, StreamingMetric)]
-        self._plan = Plan(own) if own else None
+            raise ValueError(
+                f"Metric names must be unique. Received: more than one {repeated}. Give each "
+                "metric its own `name`."
+            )
+        self._updated, self._read = (
+            _Together([m for m in self.metrics if _shares(m, method)])
+            for method in ("update_state", "result")
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         # Keras sets each metric's name as it builds them: the one sign of being compiled.
-        if name == "name" and "_plan" in vars(self):
+        if name == "name" and "_read" in vars(self):
             self._refuse_clashing_logs()
 
     def _keys(self) -> list[str]:
@@ -84,9 +89,10 @@ class MetricCollection(MergeableMetric):
             elif isinstance(metric, keras.metrics.Metric) and not compilation.prefixes_by_output:
                 keys.append(metric.name)
         if clashes := [key for key in _repeated(keys) if key in self._keys()]:
-            received = f"more than one {clashes}, which would overwrite each other"
-            remedy = 'Give each collection its own, as in `prefix="tags_"`.'
-            refuse("prefix", "set so that the logs of a model are named apart", received, remedy)
+            raise ValueError(
+                f"The model's logs would hold more than one {clashes}, which would overwrite each "
+                'other. Give each collection its own `prefix`, as in `prefix="tags_"`.'
+            )
 
     def __getitem__(self, name: str) -> Any:
         """The member of that name, with or without the prefix, or written with `@`."""
@@ -100,25 +106,46 @@ class MetricCollection(MergeableMetric):
         members = zip(self._keys(), self.metrics, strict=True)
         return {key: metric for key, metric in members if isinstance(metric, StreamingMetric)}
 
-    @ops.untransformed
+    @runtime.untransformed
     def update_state(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, exclude: Any = None
     ) -> None:
-        """Adds one batch to every member. `exclude` applies to the ranking metrics."""
-        if self._plan is not None:
-            self._plan.update(y_true, y_pred, sample_weight, exclude)
-        for metric in self.metrics:
-            if not isinstance(metric, StreamingMetric):
-                metric.update_state(y_true, y_pred, sample_weight=sample_weight)
+        """Adds one batch to every member, or to none. `exclude` applies to the ranking metrics."""
+        together, batch = self._updated, (y_true, y_pred, sample_weight, exclude)
+        state = (
+            together.plan().update(together.state(), together.tables(), *batch)
+            if together.members
+            else []
+        )
+        apart = [metric for metric in self.metrics if metric not in together.members]
+        with variables.restored_on_error(apart):
+            for metric in apart:
+                metric.update_state(
+                    y_true, y_pred, sample_weight=sample_weight, **_exclude_for(metric, exclude)
+                )
+        if together.members:
+            runtime.assign(together.weights, state)
+        if self._read.members:
+            self._alarm.note_update(self._read.weights[0].value)
 
-    @ops.untransformed
+    @runtime.untransformed
     def result(self) -> dict[str, Tensor]:
         """Each member's value, under `prefix + name`."""
-        planned = iter([] if self._plan is None else self._plan.results())
+        together, values = self._read, iter(())
+        if together.members:
+            planned, is_spoilt = together.plan().results(together.state())
+            self._alarm.warn_if(is_spoilt, together.check)
+            values = iter(planned)
         return {
-            key: next(planned) if isinstance(metric, StreamingMetric) else metric.result()
+            key: next(values) if metric in together.members else metric.result()
             for key, metric in zip(self._keys(), self.metrics, strict=True)
         }
+
+    def reset_state(self) -> None:
+        """Resets every member."""
+        self._alarm.reset(self._read.check)
+        for metric in self.metrics:
+            metric.reset_state()
 
     def totals(self) -> dict[str, dict[str, Any]]:
         """Each member's accumulators."""
@@ -129,13 +156,20 @@ class MetricCollection(MergeableMetric):
         for metric in self._own().values():
             metric.check()
 
-    @ops.untransformed
+    @runtime.untransformed
     def per_row(self, y_true: Any, y_pred: Any, exclude: Any = None) -> dict[str, Any]:
         """Each row's value, for the members that are not kept by class."""
         members = {key: metric for key, metric in self._own().items() if not metric._class_sums()}
         members = self._some(members, "a value for each row")
-        values = Plan(list(members.values())).per_row(y_true, y_pred, exclude)
-        return dict(zip(members, values, strict=True))
+        together, values = _Together([m for m in members.values() if _shares(m, "per_row")]), []
+        if together.members:
+            values = together.plan().per_row(together.tables(), y_true, y_pred, exclude)
+        return {
+            key: values.pop(0)
+            if metric in together.members
+            else metric.per_row(y_true, y_pred, **_exclude_for(metric, exclude))
+            for key, metric in members.items()
+        }
 
     def per_class(self) -> dict[str, PerClass]:
         """Each class's value and support, for the members with `average="macro"`."""
@@ -150,7 +184,7 @@ class MetricCollection(MergeableMetric):
 
     def _some(self, members: dict[str, Any], needed: str) -> dict[str, Any]:
         if not members:
-            refuse("metrics", f"such that some member has {needed}", self._keys())
+            raise ValueError(f"No member has {needed}. The members are {self._keys()}.")
         return members
 
     def get_config(self) -> dict[str, Any]:
@@ -162,9 +196,18 @@ class MetricCollection(MergeableMetric):
         metrics = [keras.saving.deserialize_keras_object(metric) for metric in config["metrics"]]
         return cls(**{**config, "metrics": metrics})
 
-    def _likeness(self) -> tuple[Any, ...]:
+    def _unregistered_classes(self) -> list[type]:
+        classes = [type(metric) for metric in self.metrics]
+        return [
+            x
+            for x in classes
+            if keras.saving.get_registered_name(x) == x.__name__
+            and not x.__module__.startswith("keras.")
+        ]
+
+    def _config_key(self) -> tuple[Any, ...]:
         return tuple(
-            m._likeness()
+            m._config_key()
             if isinstance(m, StreamingMetric)
             else (type(m), repr({**m.get_config(), "name": None}))
             for m in self.metrics
@@ -181,8 +224,45 @@ class MetricCollection(MergeableMetric):
             if isinstance(metric, StreamingMetric):
                 metric._write_state(sums)
             else:
-                for variable, value in zip(metric.variables, sums, strict=True):
-                    ops.write_local(variable, np.asarray(value, variable.dtype))
+                variables.write(metric, sums)
+
+
+class _Together:
+    """The members for which one plan does the work of a method."""
+
+    def __init__(self, members: list[StreamingMetric]) -> None:
+        self.members = members
+        self.weights = [weight for metric in members for weight in metric._weights]
+        self._plans: list[Plan] = []
+        self.plan()
+
+    def plan(self) -> Plan:
+        """Made anew if a member's was, as it is when a subclass sets an attribute."""
+        plans = [metric._plan for metric in self.members]
+        if any(new is not old for new, old in itertools.zip_longest(plans, self._plans)):
+            self._plans, self._plan = plans, Plan([plan.specs[0] for plan in plans])
+        return self._plan if plans else None  # type: ignore[return-value]
+
+    def state(self) -> list[Tensor]:
+        return runtime.read(self.weights)
+
+    def tables(self) -> list[Any]:
+        return [table for metric in self.members for table in metric._tables()]
+
+    def check(self) -> None:
+        for metric in self.members:
+            metric.check()
+
+
+def _shares(metric: keras.metrics.Metric, method: str) -> bool:
+    """Whether a plan can stand in for the method: a subclass's own version must be called."""
+    if not isinstance(metric, StreamingMetric) or not metric._is_built_in(method):
+        return False
+    return method == "result" or not metric._plan.compares
+
+
+def _exclude_for(metric: keras.metrics.Metric, exclude: Any) -> dict[str, Any]:
+    return {"exclude": exclude} if exclude is not None and isinstance(metric, RankingMetric) else {}
 
 
 def _repeated(names: Iterable[str]) -> list[str]:
@@ -192,34 +272,44 @@ def _repeated(names: Iterable[str]) -> list[str]:
 def _members(metrics: Any, options: dict[str, Any]) -> list[keras.metrics.Metric]:
     given = [] if isinstance(metrics, str | dict | keras.metrics.Metric) else list(metrics)
     if not given:
-        refuse("metrics", "a list of at least one metric", repr(metrics))
+        raise ValueError(f"`metrics` must be a list of at least one metric. Received: {metrics!r}.")
     members, unused = [], set(options)
     for metric in given:
         if isinstance(metric, str):
             metric_class, arguments = _parse(metric, options)
             unused -= arguments.keys()
-            members.append(metric_class(**arguments))
+            try:
+                members.append(metric_class(**arguments))
+            except ValueError as error:
+                raise ValueError(f'The member "{metric}" cannot be made. {error}') from None
         elif isinstance(metric, keras.metrics.Metric) and not isinstance(metric, MetricCollection):
             members.append(metric)
         else:
-            refuse("metrics", "single metrics or their names", repr(metric))
+            raise ValueError(
+                f"`metrics` must hold single metrics or their names. Received: {metric!r}."
+            )
     if unused:
-        remedy = "Check the spelling, and give metric objects their options directly."
-        refuse("options", "taken by some member given as text", sorted(unused), remedy)
+        raise ValueError(
+            f"Options must be taken by some member given as text. Received: {sorted(unused)}. "
+            "Check the spelling, and give metric objects their options directly."
+        )
     return members
 
 
 def _parse(text: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The class that `text` names, and its arguments."""
-    classes: dict[str, Any] = {**BY_STEM, "streaming_accuracy": StreamingAccuracy}
+    classes: dict[str, Any] = {**BuiltInMetric.by_stem, "streaming_accuracy": StreamingAccuracy}
     match = _TEXT.fullmatch(text.strip().lower())
     if match is None or match["stem"] not in classes:
-        refuse("metrics", f'named like "ndcg@10", from {sorted(classes)}', repr(text))
+        raise ValueError(
+            f'Metrics must be named like "ndcg@10", from {sorted(classes)}. Received: {text!r}.'
+        )
     metric_class = classes[match["stem"]]
     fields = {field.name: field for field in dataclasses.fields(metric_class) if field.init}
     written = {name: int(match[name]) for name in ("k", "class_id") if match[name]}
     if not written.keys() <= fields.keys():
-        refuse("metrics", f"named without a {' or '.join(written.keys() - fields)}", repr(text))
+        extra = " or ".join(written.keys() - fields)
+        raise ValueError(f"This metric must be named without a {extra}. Received: {text!r}.")
     # What has no default is left for the class to refuse, in its own words.
     arguments: dict[str, Any] = {
         name: None for name, f in fields.items() if f.default is dataclasses.MISSING

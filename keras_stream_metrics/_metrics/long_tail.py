@@ -2,23 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._backend import Tensor, containers, ops
-from .._inputs.batch import Batch
-from .._inputs.host import refuse_masked
-from .._inputs.ids import as_columns
-from .._options import integer, real, refuse
-from .._ranking.order import Discount, flat, logarithmic
+from .._inputs import host
+from .._options import integer, real
+from .._ranking.discounts import Discount, logarithmic
 from .._ranking.ranking import Ranking
-from .._update.per_class import has_unknown_class
-from .._update.rankings import Pooled
+from .._update.specs import Pooled
+from .base import Sums
 from .by_class import ClassCountedMetric
-from .ranking_metric import RankingMetric
-from .streaming_metric import Sums
+from .ranking_metric import BuiltInMetric
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -44,11 +41,11 @@ class CoverageAtK(ClassCountedMetric):
     def _class_sums(self) -> tuple[str, ...]:
         return ("retrieved",)
 
-    def _measure(self, ranking: Ranking) -> Tensor:
+    def measure(self, ranking: Ranking) -> Tensor:
         return 0 * ranking.k  # The value comes from the class sums.
 
     def _value_from_classes(self, sums: Sequence[Tensor]) -> Tensor:
-        (served,) = ops.count([sums[0] > 0], (0,))
+        served = ops.sum(ops.cast(sums[0] > 0, "int32"))
         return ops.cast(served, ops.dtype(sums[0])) / self.num_classes
 
     def _name_totals(self, sums: Sums) -> dict[str, Any]:
@@ -56,48 +53,36 @@ class CoverageAtK(ClassCountedMetric):
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class PropensityMetric(RankingMetric):
+class PropensityMetric(BuiltInMetric):
     """A summed score over the summed best achievable one, with rare hits worth more."""
 
     inverse_propensity: Any
 
     def _check_options(self) -> None:
         super()._check_options()
-        refuse_masked("inverse_propensity", self.inverse_propensity)
-        table = containers.foreign_to_numpy(self.inverse_propensity)
+        table = _one_for_each_class("inverse_propensity", self.inverse_propensity)
         if table.ndim != 1 or not table.size or table.dtype.kind not in "iuf":
-            received = f"{table.dtype} of shape {table.shape}"
-            remedy = "`ksm.inverse_propensity` makes it from label counts."
-            refuse("inverse_propensity", "a number for each class", received, remedy)
+            raise ValueError(
+                f"`inverse_propensity` must be a number for each class. Received: {table.dtype} "
+                f"of shape {table.shape}. `ksm.inverse_propensity` makes it from label counts."
+            )
         if not ((table >= 0) & (table <= np.finfo("float32").max)).all():
-            received = f"values from {table.min()} to {table.max()}"
-            refuse("inverse_propensity", "finite and not negative", received)
+            raise ValueError(
+                "`inverse_propensity` must be finite and not negative. Received: values from "
+                f"{table.min()} to {table.max()}."
+            )
         self.inverse_propensity = table.astype(np.float32)
-        self._table = ops.constant(self.inverse_propensity.copy(), "float32")
 
-    def _check_fit(self, batch: Batch) -> None:
-        super()._check_fit(batch)
-        if batch.classes is not None and batch.classes > self._table.shape[0]:
-            expected = f"a number for each of the {batch.classes} classes of `y_pred`"
-            refuse("inverse_propensity", expected, f"{self._table.shape[0]} numbers")
-
-    def _reads_each_label(self) -> bool:
-        return True
-
-    def _faults(self, ranking: Ranking) -> dict[str, Tensor]:
-        ids, grades = ranking.order.labels.items
-        relevant = ranking.relevance(ids, grades)
-        return {"unknown_class": has_unknown_class(ids, relevant, self._table.shape[0])}
+    def _tables(self) -> list[np.ndarray]:
+        return [self.inverse_propensity]
 
     def _scored(self, ranking: Ranking, discount: Discount) -> tuple[Tensor, Tensor]:
         """The row's score, and the best that any order could have."""
-        table = ops.constant(self._table, "float32")
 
         def gain(ids: Tensor, grades: Tensor) -> Tensor:
-            worth = ops.look_up(table, as_columns(ids, table.shape[0]))
-            return ranking.relevance(ids, grades) * worth
+            return ranking.relevance(ids, grades) * ranking.look_up(ids)
 
-        return ranking.total(gain, discount), ranking.ideal(ranking.best(gain), discount)
+        return ranking.total(gain, discount), ranking.ideal(gain, discount)
 
 
 class PropensityPrecisionAtK(PropensityMetric):
@@ -118,8 +103,8 @@ class PropensityPrecisionAtK(PropensityMetric):
 
     _stem = "psp"
 
-    def _measure(self, ranking: Ranking) -> Pooled:
-        score, best = self._scored(ranking, flat)
+    def measure(self, ranking: Ranking) -> Pooled:
+        score, best = self._scored(ranking, None)
         return Pooled(score / ranking.k, best / ranking.k)
 
 
@@ -141,11 +126,10 @@ class PropensityNDCGAtK(PropensityMetric):
 
     _stem = "psndcg"
 
-    def _measure(self, ranking: Ranking) -> Pooled:
+    def measure(self, ranking: Ranking) -> Pooled:
         score, best = self._scored(ranking, logarithmic)
         # At least 1 unless the row is empty, and then both sums are 0.
-        relevant = ranking.best_from(ranking.order.min_grade)
-        binary = ops.maximum(ranking.ideal(relevant, logarithmic), 1.0)
+        binary = ops.maximum(ranking.ideal(discount=logarithmic), 1.0)
         return Pooled(score / binary, best / binary)
 
 
@@ -167,12 +151,32 @@ def inverse_propensity(
         >>> ksm.inverse_propensity([1, 500], num_rows=1000).round(3)
         array([6.908, 1.32 ])
     """
-    refuse_masked("label_counts", label_counts)
-    counts = np.asarray(containers.foreign_to_numpy(label_counts), np.float64)
-    counts = counts[0] if counts.shape[:-1] == (1,) else counts  # A SciPy matrix's `sum(0)`.
+    counts = _one_for_each_class("label_counts", label_counts)
     num_rows = integer("num_rows", num_rows, minimum=3)
     a, b = real("a", a, above=0), real("b", b, above=0)
-    if counts.ndim != 1 or not ((counts >= 0) & (counts <= num_rows)).all():
-        expected = f"one count from 0 to num_rows={num_rows} for each class"
-        refuse("label_counts", expected, f"shape {counts.shape}, up to {counts.max(initial=0)}")
+    if counts.ndim != 1 or counts.dtype.kind not in "iuf":
+        raise ValueError(
+            f"`label_counts` must be one count for each class. Received: {counts.dtype} of shape "
+            f"{counts.shape}. For multi-hot labels, pass `(labels > 0).sum(axis=0)`. For ids, "
+            "pass `np.bincount(ids[ids >= 0], minlength=num_classes)`."
+        )
+    if not ((counts >= 0) & (counts <= num_rows)).all():
+        raise ValueError(
+            f"`label_counts` must be from 0 to num_rows={num_rows}. Received: counts from "
+            f"{counts.min()} to {counts.max()}."
+        )
+    counts = counts.astype(np.float64)
     return np.asarray(1 + (math.log(num_rows) - 1) * ((b + 1) / (counts + b)) ** a)
+
+
+def _one_for_each_class(argument: str, x: Any) -> np.ndarray:
+    """A table as an array, also from one column of a frame or a SciPy matrix's `sum(0)`."""
+    is_sparse = containers.is_scipy_matrix(x) or containers.sparse_entries(x) is not None
+    array = None if is_sparse or isinstance(x, Mapping) else host.to_array(argument, x)
+    if array is None:
+        raise ValueError(
+            f"`{argument}` must be a dense array of one number for each class, in order of id. "
+            f"Received: a {type(x).__name__}. The counts of a matrix of labels are "
+            "`(labels > 0).sum(axis=0)`."
+        )
+    return array.ravel() if array.ndim == 2 and 1 in array.shape else array

@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 from .._backend import Tensor, ops
 from .._options import one_of
-from .._ranking.order import flat, logarithmic, reciprocal
+from .._ranking.discounts import logarithmic, reciprocal
 from .._ranking.ranking import Ranking
-from .._update.rankings import Pooled
+from .._update.specs import Pooled
+from .base import Sums
 from .by_class import OneClassMetric, SetMetric
-from .ranking_metric import RankingMetric
-from .streaming_metric import Sums
+from .ranking_metric import BuiltInMetric
 
 
 class PrecisionAtK(OneClassMetric):
     """The share of the top k that is relevant: `hits / k`.
 
-    This is `tf.compat.v1.metrics.precision_at_k`. Rows all divide by k, so the mean
-    over rows and the pooled value are the same.
+    This is `tf.compat.v1.metrics.precision_at_k`, with safer defaults; `ksm.v1` has the
+    original's. Rows all divide by k, so the mean over rows and the pooled value are the same.
 
     Args:
         k: How many of each row's best items count.
@@ -33,21 +33,23 @@ class PrecisionAtK(OneClassMetric):
     """
 
     _stem = "precision"
+    _default_out_of_range = "miss"
     _divides_by_k = True
 
     def _ratio(self, hits: Any, retrieved: Any, relevant: Any) -> Pooled:
         return Pooled(hits, retrieved)
 
-    def _measure(self, ranking: Ranking) -> Pooled:
+    def measure(self, ranking: Ranking) -> Pooled:
         if self.class_id is None:
             return self._ratio(ranking.hits, ranking.k, None)
-        return self._ratio(ranking.hits_of(self.class_id), ranking.retrieves(self.class_id), None)
+        retrieved = ranking.order.retrieved(ranking.cutoffs, self.class_id)
+        return self._ratio(ranking.hits_of(self.class_id), retrieved, None)
 
     def _default_empty(self) -> Literal["zero", "skip"]:
         return "zero"
 
-    def _needs_list(self) -> bool:
-        return self.class_id is not None or super()._needs_list()
+    def _reads_list(self) -> bool:
+        return self.class_id is not None or super()._reads_list()
 
     def _name_totals(self, sums: Sums) -> dict[str, Any]:
         if self.average == "macro":
@@ -78,7 +80,7 @@ class RecallAtK(OneClassMetric):
     def _ratio(self, hits: Any, retrieved: Any, relevant: Any) -> Pooled:
         return Pooled(hits, relevant)
 
-    def _measure(self, ranking: Ranking) -> Tensor | Pooled:
+    def measure(self, ranking: Ranking) -> Tensor | Pooled:
         if self.class_id is None:
             return self._averaged(self._ratio(ranking.hits, None, ranking.relevant))
         return self._ratio(ranking.hits_of(self.class_id), None, ranking.wants(self.class_id))
@@ -106,14 +108,14 @@ class F1AtK(SetMetric):
     def _ratio(self, hits: Any, retrieved: Any, relevant: Any) -> Pooled:
         return Pooled(2 * hits, retrieved + relevant)
 
-    def _measure(self, ranking: Ranking) -> Tensor | Pooled:
+    def measure(self, ranking: Ranking) -> Tensor | Pooled:
         return self._averaged(self._ratio(ranking.hits, ranking.k, ranking.relevant))
 
     def _default_empty(self) -> Literal["zero", "skip"]:
         return "skip" if self.average == "samples" else "zero"
 
 
-class HitRateAtK(RankingMetric):
+class HitRateAtK(BuiltInMetric):
     """The share of rows with a relevant item in the top k: `hits > 0`.
 
     With one label a row, this is top-k accuracy.
@@ -125,11 +127,11 @@ class HitRateAtK(RankingMetric):
 
     _stem = "hit_rate"
 
-    def _measure(self, ranking: Ranking) -> Tensor:
-        return ranking.first_hit(flat)
+    def measure(self, ranking: Ranking) -> Tensor:
+        return ranking.first_hit()
 
 
-class MeanReciprocalRankAtK(RankingMetric):
+class MeanReciprocalRankAtK(BuiltInMetric):
     """`1 / rank` of the first hit in the top k, or 0. `k=None` ranks the whole row.
 
     Example:
@@ -140,12 +142,12 @@ class MeanReciprocalRankAtK(RankingMetric):
     _stem = "mrr"
     _whole_row = True
 
-    def _measure(self, ranking: Ranking) -> Tensor:
+    def measure(self, ranking: Ranking) -> Tensor:
         return ranking.first_hit(reciprocal)
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class MeanAveragePrecisionAtK(RankingMetric):
+class MeanAveragePrecisionAtK(BuiltInMetric):
     """`sum(precision at each hit) / denominator`. `k=None` ranks the whole row.
 
     Args:
@@ -166,7 +168,7 @@ class MeanAveragePrecisionAtK(RankingMetric):
     _stem = "map"
     _whole_row = True
 
-    def _measure(self, ranking: Ranking) -> Tensor:
+    def measure(self, ranking: Ranking) -> Tensor:
         if self.denominator == "hits":
             return ranking.precision_sum / ops.maximum(ranking.hits, 1.0)
         if self.denominator == "relevant":
@@ -176,12 +178,15 @@ class MeanAveragePrecisionAtK(RankingMetric):
     def _check_options(self) -> None:
         super()._check_options()
         one_of("denominator", self.denominator, "min", "relevant", "hits")
+
+    def _obstacle_to_averaging(self) -> str | None:
         if self.denominator == "hits":
-            self._refuse_average_ties('`denominator="hits"`, which itself varies with the order')
+            return 'with `denominator="hits"` the denominator itself varies with the order'
+        return super()._obstacle_to_averaging()
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class GradedMetric(RankingMetric):
+class GradedMetric(BuiltInMetric):
     """A measure of the grades themselves, whatever `min_grade` says."""
 
     gain: Literal["linear", "exponential"] = "linear"
@@ -209,9 +214,9 @@ class DCGAtK(GradedMetric):
     """
 
     _stem = "dcg"
-    _bounded = False
+    value_range = (0, math.inf)
 
-    def _measure(self, ranking: Ranking) -> Tensor:
+    def measure(self, ranking: Ranking) -> Tensor:
         if self.gain == "linear":
             return ranking.total(self._gain, logarithmic)
 
@@ -238,15 +243,16 @@ class NDCGAtK(GradedMetric):
 
     _stem = "ndcg"
 
-    def _measure(self, ranking: Ranking) -> Tensor:
+    def measure(self, ranking: Ranking) -> Tensor:
         best = ranking.best_grades()
 
         def gain(ids: Tensor, grades: Tensor) -> Tensor:
-            return self._gain(ids, self._tamed(grades, best[:, :1]) if ranking.graded else grades)
+            graded = ranking.order.labels.graded
+            return self._gain(ids, self._rescaled(grades, best[:, :1]) if graded else grades)
 
-        return ranking.total(gain, logarithmic) / ranking.ideal(gain(None, best), logarithmic)
+        return ranking.total(gain, logarithmic) / ranking.ideal_of(gain(None, best), logarithmic)
 
-    def _tamed(self, grades: Tensor, largest: Tensor) -> Tensor:
+    def _rescaled(self, grades: Tensor, largest: Tensor) -> Tensor:
         """Grades whose gains are in the same proportion, and far from the limits of float32."""
         if self.gain == "linear":
             grades = ops.where(largest > 2.0**60, grades * 2.0**-60, grades)
@@ -256,7 +262,7 @@ class NDCGAtK(GradedMetric):
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class RPrecision(RankingMetric):
+class RPrecision(BuiltInMetric):
     """Precision at each row's own number of relevant items: `hits in the top R / R`.
 
     Example:
@@ -269,5 +275,5 @@ class RPrecision(RankingMetric):
     _stem = "r_precision"
     _cut_at_relevant = True
 
-    def _measure(self, ranking: Ranking) -> Tensor:
-        return ranking.at(ranking.relevant).hits / ranking.relevant
+    def measure(self, ranking: Ranking) -> Tensor:
+        return ranking.hits / ranking.k

@@ -1,6 +1,6 @@
 """What a single metric and a collection share: state that adds up and can be stored."""
 
-import operator
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -8,9 +8,9 @@ import keras
 import numpy as np
 
 from .. import _storage
-from .._backend import ops
+from .._backend import runtime
 from .._backend.keras_internals import MaximisedMetric
-from .._options import refuse
+from .alarm import Alarm
 
 Reader: TypeAlias = Callable[[keras.Variable], np.ndarray]
 
@@ -18,13 +18,30 @@ Reader: TypeAlias = Callable[[keras.Variable], np.ndarray]
 class MergeableMetric(MaximisedMetric):
     """A metric whose state, as float64 on the host, merges by addition."""
 
+    def __init__(self, name: str, dtype: Any) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self._alarm = Alarm()
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         keras.saving.register_keras_serializable(cls.__module__.partition(".")[0])(cls)
 
-    def _likeness(self) -> tuple[Any, ...]:
+    @classmethod
+    def _is_built_in(cls, method: str | None = None) -> bool:
+        """Whether the class, or that method of it, is this library's and not a subclass's."""
+        owner = next((base for base in cls.__mro__ if method is None or method in vars(base)), None)
+        return owner is None or owner.__module__.partition(".")[0] in (
+            "keras_stream_metrics",
+            "keras",
+        )
+
+    def _config_key(self) -> tuple[Any, ...]:
         """Equal for metrics whose sums mean the same."""
         raise NotImplementedError
+
+    def _unregistered_classes(self) -> list[type]:
+        """The classes in the config that Keras could not find by name."""
+        return []
 
     def _read_state(self, read: Reader) -> Any:
         raise NotImplementedError
@@ -42,19 +59,45 @@ class MergeableMetric(MaximisedMetric):
             ValueError: If one is configured differently. Nothing is then merged.
         """
         if isinstance(others, keras.metrics.Metric):
-            refuse("others", "a list of metrics", others, "Pass `[other]`.")
-        state = self._read_state(ops.read_local)
+            raise ValueError("`others` must be a list of metrics. For one, pass `[other]`.")
+        state = self._read_state(runtime.read_local)
         for other in others:
-            if not isinstance(other, MergeableMetric) or other._likeness() != self._likeness():
-                refuse("others", f"configured like {_describe(self)}", _describe(other))
-            state = keras.tree.map_structure(operator.add, state, other._read_state(ops.read_local))
+            if not isinstance(other, MergeableMetric) or other._config_key() != self._config_key():
+                raise ValueError(
+                    f"`others` must be configured like {_describe(self)}. "
+                    f"Received: {_describe(other)}."
+                )
+            state = _added(state, other._read_state(runtime.read_local))
         self._write_state(state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Keras's own version keeps the options and silently drops the state.
+        return _storage.restore, self._stored(runtime.read_local)
+
+    def _stored(self, read: Reader) -> tuple[Any, ...]:
         serialized = keras.saving.serialize_keras_object(self)
-        state = self._read_state(ops.read_local)
-        return _storage.restore, (_storage.FORMAT_VERSION, serialized, state)
+        return (
+            _storage.FORMAT_VERSION,
+            serialized,
+            self._read_state(read),
+            self._unregistered_classes(),
+        )
+
+
+def _added(first: Any, second: Any) -> Any:
+    """The sum of two states. One may lack the variables that a metric makes on first use."""
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, dict):
+        return {name: _added(value, second[name]) for name, value in first.items()}
+    if isinstance(first, list):
+        return [_added(*pair) for pair in itertools.zip_longest(first, second)]
+    if np.shape(first) != np.shape(second):
+        raise ValueError(
+            f"Variables of shapes {np.shape(first)} and {np.shape(second)} cannot be merged. "
+            "The metrics saw different numbers of classes."
+        )
+    return first + second
 
 
 def _describe(metric: Any) -> str:

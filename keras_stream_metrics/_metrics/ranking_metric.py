@@ -1,69 +1,90 @@
-"""The base of the ranking metrics: the options that they share, and the update."""
+"""The base of the ranking metrics, built in or a user's own."""
 
 import dataclasses
-from collections.abc import Hashable
+import math
+import re
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
-from .._backend import Tensor, ops
-from .._inputs.batch import Batch, Reading
-from .._options import class_id, integer, one_of, real, refuse
+from .._backend import Tensor, runtime
+from .._inputs.batch import Reading
+from .._options import class_id, integer, one_of, real
 from .._ranking.ranking import Ranking
-from .._update.rankings import Pooled
-from .streaming_metric import StreamingMetric
-
-# The class for each name that text such as "ndcg@10" may start with.
-BY_STEM: dict[str, type["RankingMetric"]] = {}
+from .._update.specs import RankingSpec
+from .base import StreamingMetric
+from .configurable import frozen
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class RankingMetric(StreamingMetric):
-    """The options and methods of every ranking metric.
+    """The options and methods of every ranking metric. Subclass it to write your own.
 
     For scores `[rows..., classes]`, labels are one id `[rows...]`, lists of ids padded
     with -1 `[rows..., labels]`, dense grades `[rows..., classes]`, or the (id, grade)
-    pairs of `pack_labels`.
+    pairs of `pack_labels`. Higher scores rank first, and -inf is never retrieved.
 
     Args:
         k: How many of each row's best items count.
-        label_format: `"ids"` or `"dense"`, for integer labels as wide as the scores.
+        axis: The class axis of the scores, and of whatever is shaped like them.
+        label_format: `"ids"` or `"dense"`, for labels that could be either.
         prediction_format: `"ids"` for ids that were already retrieved, best first.
-        ignore_class: One more padding id. A row that holds it and no real id is skipped.
+        ignore_class: A padding id. A row that holds it and no real id is skipped.
+        out_of_range: `"miss"` takes a label past the last class for a relevant item that the
+            model cannot score. `"refuse"` makes it a bad value, and is the default of every
+            metric but `PrecisionAtK`.
         negative_grades: What a negative dense label means: `"exclude"` the item, or
             merely `"irrelevant"`. By default it is a bad value.
         min_grade: The grade from which an item is relevant; 0.5 by default.
-        ties: `"index"` lets the lower index win. `"average"` gives the exact mean over
-            all orders of tied items.
+        ties: `"average"` gives the exact mean over all orders of tied items, and is the default
+            wherever it can be had. `"index"` lets the lower id win.
         empty: Whether a row with nothing relevant counts as `"zero"` or is left out
             (`"skip"`). Precision and pooled F1 count it by default, and the rest skip it.
+
+    Attributes:
+        linear: Set this on a subclass whose `measure` is linear in the quantities that depend
+            on the order. Without it, a row whose value a tie could change is a bad value.
+        value_range: The values that a subclass's rows can have, for `confidence_interval`.
+
+    Example:
+        >>> class TwoHitsAtK(ksm.RankingMetric):
+        ...     def measure(self, ranking):
+        ...         return ranking.hits >= 2
+        >>> float(TwoHitsAtK(2)([[0, 1], [0, 2]], [[3.0, 2.0, 1.0]] * 2))
+        0.5
     """
 
     k: int | None
     _: dataclasses.KW_ONLY
+    axis: int = -1
     label_format: Literal["ids", "dense"] | None = None
     prediction_format: Literal["scores", "ids"] = "scores"
-    ignore_class: int | None = None
+    ignore_class: int | None = -100
+    out_of_range: Literal["refuse", "miss"] | None = None
     negative_grades: Literal["exclude", "irrelevant"] | None = None
     min_grade: float | None = None
-    ties: Literal["index", "average"] = "index"
+    ties: Literal["average", "index"] | None = None
     empty: Literal["zero", "skip"] | None = None
 
-    _ranks = True
-    _stem: ClassVar[str]  # The default name, less "_at_<k>".
-    _whole_row: ClassVar[bool] = False  # Whether k may be `None`.
-    _cut_at_relevant: ClassVar[bool] = False  # Whether each row's label count stands for k.
-    _divides_by_k: ClassVar[bool] = False  # If so, k may not pass the class count.
-    _graded: ClassVar[bool] = False  # Whether any positive grade counts, not `min_grade`.
+    linear: ClassVar[bool] = False
+    value_range = (-math.inf, math.inf)
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "_stem" in vars(cls):
-            BY_STEM[cls._stem] = cls
+    _stem: ClassVar[str] = ""  # The default name, less "_at_<k>".
+    _whole_row: ClassVar[bool] = True  # Whether k may be `None`.
+    _default_out_of_range: ClassVar[Literal["refuse", "miss"]] = "refuse"
+    # As in `RankingSpec`.
+    _cut_at_relevant: ClassVar[bool] = False
+    _divides_by_k: ClassVar[bool] = False
+    _graded: ClassVar[bool] = False
 
-    def _measure(self, ranking: Ranking) -> Tensor | Pooled:
-        """Each row's value, to be averaged, or the two sums of a pooled ratio."""
-        raise NotImplementedError
+    def measure(self, ranking: Ranking) -> Tensor | tuple[Tensor, Tensor]:
+        """Each row's value, of which the metric is the weighted mean.
 
-    @ops.untransformed
+        It may read the metric's options and attributes, but not its variables. A pair
+        `(numerator, denominator)` makes the metric the ratio of their sums over the rows.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `measure(self, ranking)`.")
+
+    @runtime.untransformed
     def update_state(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, exclude: Any = None
     ) -> None:
@@ -75,15 +96,16 @@ class RankingMetric(StreamingMetric):
             y_pred: Scores `[rows..., classes]`, or ids with `prediction_format="ids"`.
             sample_weight: A scalar, or a weight for each row, lined up with the leading
                 axes. A row of weight 0 may hold anything.
-            exclude: Ids `[rows..., ids]`, or a bool mask shaped like the scores, of
-                items that are neither ranked nor relevant.
+            exclude: Ids `[rows..., ids]`, or a bool mask shaped like the scores, of items that
+                are neither ranked nor relevant. Ids `[1, ids]` or a mask `[classes]` apply to
+                every row.
 
         Raises:
             ValueError: If the shapes do not fit. The state is then unchanged.
         """
-        self._plan.update(y_true, y_pred, sample_weight, exclude)
+        self._add_batch(y_true, y_pred, sample_weight, exclude)
 
-    @ops.untransformed
+    @runtime.untransformed
     def per_row(self, y_true: Any, y_pred: Any, exclude: Any = None) -> Any:
         """Each row's own value, without touching the state.
 
@@ -96,66 +118,97 @@ class RankingMetric(StreamingMetric):
         """
         if self._class_sums():
             raise ValueError(f"`{self.name}` is kept by class, so a row has no value of its own.")
-        return self._plan.per_row(y_true, y_pred, exclude)[0]
+        return self._plan.per_row(self._tables(), y_true, y_pred, exclude)[0]
 
     def _check_options(self) -> None:
         if self.k is not None or not (self._whole_row or self._cut_at_relevant):
             remedy = "Only MRR, MAP, DCG and NDCG take `k=None`." if self.k is None else ""
             self.k = integer("k", self.k, minimum=1, remedy=remedy)
+        self.axis = integer("axis", self.axis)
         one_of("label_format", self.label_format, None, "ids", "dense")
         one_of("prediction_format", self.prediction_format, "scores", "ids")
+        one_of("out_of_range", self.out_of_range, None, "refuse", "miss")
         one_of("negative_grades", self.negative_grades, None, "exclude", "irrelevant")
-        one_of("ties", self.ties, "index", "average")
+        one_of("ties", self.ties, None, "average", "index")
         one_of("empty", self.empty, None, "zero", "skip")
-        self.empty = self.empty or self._default_empty()
         if self.ignore_class is not None:
             self.ignore_class = class_id("ignore_class", self.ignore_class)
         if self.min_grade is not None:
             self.min_grade = real("min_grade", self.min_grade, above=0)
-        if self.prediction_format == "ids":
-            self._refuse_average_ties("retrieved ids, which carry no scores to tie")
-        elif self._needs_list():
-            self._refuse_average_ties("a value that depends on which irrelevant items are served")
+        obstacle = self._obstacle_to_averaging()
+        if obstacle and self.ties == "average":
+            raise ValueError(
+                f'`ties` must be "index" for `{self.name or self._default_name()}`, as {obstacle}. '
+                "Leave `ties` out, and it is averaged wherever that is exact."
+            )
+        self.ties = self.ties or ("index" if obstacle else "average")
+        self.empty = self.empty or self._default_empty()
+        self.out_of_range = self.out_of_range or self._default_out_of_range
         super()._check_options()
 
-    def _refuse_average_ties(self, subject: str) -> None:
-        if self.ties == "average":
-            remedy = "The mean over tied orders cannot be had exactly here."
-            refuse("ties", f'"index" for {subject}', '"average"', remedy)
-
-    def _check_fit(self, batch: Batch) -> None:
-        """Refuses predictions that are too narrow for this metric."""
-        if self.k is None:
-            return
-        if batch.scores is None and batch.slots is not None and batch.slots < self.k:
-            remedy = "Retrieve more, or pad with -1 if there are no more."
-            refuse("y_pred", f"at least k={self.k} retrieved ids a row", batch.slots, remedy)
-        if self._divides_by_k and batch.classes is not None and batch.classes < self.k:
-            remedy = "Lower k, or check that the classes are on the last axis."
-            refuse("k", f"at most the {batch.classes} classes of `y_pred`", self.k, remedy)
-
-    def _faults(self, ranking: Ranking) -> dict[str, Tensor]:
-        """The `[1, rows]` that hold a value which is bad for this metric alone."""
-        return {}
+    def _obstacle_to_averaging(self) -> str | None:
+        if self.prediction_format == "ids":
+            return "retrieved ids carry no scores to tie"
+        return (
+            "its value depends on which irrelevant items are served" if self._reads_list() else None
+        )
 
     def _default_empty(self) -> Literal["zero", "skip"]:
         return "skip"
 
-    def _needs_list(self) -> bool:
-        """Whether the ids of irrelevant items in the top k matter."""
+    def _reads_list(self) -> bool:
         return "retrieved" in self._class_sums()
 
-    def _reads_each_label(self) -> bool:
-        """Whether the ids of labels outside the top k matter."""
-        return "relevant" in self._class_sums() or self.ties == "average"
-
     def _default_name(self) -> str:
-        return self._stem if self.k is None else f"{self._stem}_at_{self.k}"
+        words = re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(self).__name__)
+        stem = self._stem or words.lower().removesuffix("_at_k")
+        return stem if self.k is None else f"{stem}_at_{self.k}"
 
-    def _reading(self) -> Reading:
-        return Reading(
-            self.label_format, self.prediction_format, self.ignore_class, self.negative_grades
+    def _value_from_classes(self, sums: Sequence[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def _spec(self) -> RankingSpec:
+        options, built_in = self._without_state(), self._is_built_in("measure")
+        key: Any = type(self), frozen(self._options() | self._own_attributes() | {"k": None})
+        reading = (self.label_format, self.prediction_format, self.ignore_class)
+        return RankingSpec(
+            key=(key, self.k, self.dtype),
+            # A user's measure may read `self.k`, and so cannot serve other cutoffs.
+            family=key if built_in and not self._class_sums() else None,
+            measure=options.measure,
+            k=self.k,
+            reading=Reading(self.axis, *reading, self.negative_grades),
+            averages_ties=self.ties == "average",
+            refuses_out_of_range=self.out_of_range == "refuse",
+            skips_empty_rows=self.empty == "skip",
+            min_grade=self.min_grade,
+            num_classes=getattr(self, "num_classes", None),
+            built_in=built_in,
+            linear=built_in or self.linear,
+            graded=self._graded,
+            cut_at_relevant=self._cut_at_relevant,
+            divides_by_k=self._divides_by_k,
+            reads_list=self._reads_list(),
+            dtype=self.dtype,
+            uncertainty=self.uncertainty,
+            value_without_rows=math.nan,
+            class_sums=self._class_sums(),
+            value_from_classes=options._value_from_classes,
+            table_size=sum(map(len, self._tables())),
         )
 
-    def _family_key(self) -> Hashable:
-        return id(self) if self._class_sums() else self._likeness(but="k")
+
+class BuiltInMetric(RankingMetric):
+    """A ranking metric of this library, which a collection knows by the stem of its name."""
+
+    by_stem: ClassVar[dict[str, type["BuiltInMetric"]]] = {}
+
+    value_range: ClassVar[tuple[float, float]] = (0, 1)
+    _whole_row = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "_stem" in vars(cls) and cls._is_built_in():
+            cls.by_stem[cls._stem] = cls
+        elif "measure" in vars(cls) and "value_range" not in vars(cls) and not cls._is_built_in():
+            cls.value_range = RankingMetric.value_range

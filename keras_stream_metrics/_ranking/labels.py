@@ -1,40 +1,40 @@
 """The judged items of each row, less the excluded ones, in a list or a dense row."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
 
 from .._backend import Tensor, ops
-from .._inputs.batch import Batch
-from .._inputs.dense import DenseGrades
-from .._inputs.ids import as_columns, pad_columns, within
-from . import id_lists
-from .lazy import lazy
-from .selection import top_k
+from .._inputs.batch import DEFAULT_MIN_GRADE, DenseGrades, IdLists, combined
+from .._inputs.ids import as_columns, comparable, pad_columns, within
+from .._inputs.shapes import is_float
+from .._kernels import NOTHING, Exclusion, kernels_for
 
 POSITIVE = 2.0**-126  # The lowest grade above 0: XLA takes a subnormal number for 0.
 
 
-class Exclusion(NamedTuple):
-    ids: Tensor
-    mask: Tensor
+def is_excluded(excluded: Exclusion, ids: Tensor) -> Tensor | None:
+    """Whether each of `ids` is excluded, or `None` if nothing ever is."""
+    found = None
+    if excluded.ids is not None:
+        listed = ops.broadcast_to(excluded.ids, (ops.sizes(ids)[0], ops.sizes(excluded.ids)[1]))
+        found = _match(listed, None, ids) > 0
+    if (mask := excluded.mask) is not None:
+        columns = as_columns(ids, ops.sizes(mask)[1])
+        masked = ops.look_up(mask[0], columns) if mask.shape[0] == 1 else ops.take(mask, columns)
+        masked = masked & within(ids, ops.sizes(mask)[1])
+        found = masked if found is None else found | masked
+    return found
 
-    def holds(self, ids: Tensor) -> Tensor | None:
-        """Whether each of `ids` is excluded; `None` if nothing ever is."""
-        found = None if self.ids is None else id_lists.contains(self.ids, ids)
-        if self.mask is None:
-            return found
-        width = ops.sizes(self.mask)[1]
-        masked = ops.take(self.mask, as_columns(ids, width)) & within(ids, width)
-        return masked if found is None else found | masked
 
-    def as_mask(self, width: int) -> Tensor | None:
-        if self.ids is None:
-            return self.mask
-        mask = ops.mark(self.ids_as_columns(width), width)
-        return mask if self.mask is None else mask | self.mask
+def _match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
+    label_ids, ids = comparable(label_ids, ids)
+    return kernels_for(ids).match(label_ids, grades, ids)
 
-    def ids_as_columns(self, width: int) -> Tensor:
-        return ops.where(within(self.ids, width), as_columns(self.ids, width), -1)
+
+def without_repeats(ids: Tensor, grades: Tensor | None = None) -> Tensor:
+    """The ids in their places, with -1 for all but the first best-graded of each."""
+    if ops.shape(ids)[1] == 1:
+        return ids
+    return ops.where(kernels_for(ids).find_repeats(ids, grades), -1, ids)
 
 
 class Labels:
@@ -49,7 +49,7 @@ class Labels:
         self.graded, self.width = graded, width
         self._counts: dict[float, Tensor] = {}
 
-    @property
+    @cached_property
     def items(self) -> tuple[Tensor, Tensor]:
         """Ids and grades in which each id has a positive grade at most once."""
         raise NotImplementedError
@@ -57,134 +57,126 @@ class Labels:
     def grades_of(self, ids: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def scored_items(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The score of each item, and its grade, or 0 for one that has no score."""
-        raise NotImplementedError
-
     def any_from(self, min_grade: float) -> Tensor:
         """`[rows]`: whether some item has at least this grade."""
-        return self.count_from(min_grade) > 0
+        raise NotImplementedError
 
     def count_from(self, min_grade: float) -> Tensor:
         """`[rows]`: how many items have at least this grade."""
-        min_grade = min_grade if self.graded else max(min_grade, 1.0)
+        if not self.graded and min_grade <= 1:
+            min_grade = DEFAULT_MIN_GRADE
         if min_grade not in self._counts:
-            (count,) = self._scan(_count_from, min_grade=min_grade)
-            self._counts[min_grade] = ops.cast(count, "float32")
+            self._counts[min_grade] = ops.cast(self._count_from(min_grade), "float32")
         return self._counts[min_grade]
+
+    def _count_from(self, min_grade: float) -> Tensor:
+        return ops.sum(ops.cast(self.items[1] >= min_grade, "float32"), axis=1)
 
     def best_grades(self, depth: int | None) -> Tensor:
         """The grades in falling order, at least as deep as asked."""
         return falling(self.items[1], depth)
 
-    def _scan(self, read: Callable[..., Any], **static: Any) -> Any:
-        return ops.scan(read, self.items[1], **static)
-
 
 class ListedLabels(Labels):
-    """Ids `[rows, labels]` and their grades, which are 0 for padding."""
+    def __init__(self, labels: IdLists, excluded: Exclusion) -> None:
+        super().__init__(labels.grades is not None, ops.shape(labels.ids)[1])
+        if (left_out := is_excluded(excluded, labels.ids)) is not None:
+            grades = ops.where(left_out, 0.0, labels.grades) if self.graded else None
+            labels = IdLists(ops.where(left_out, -1, labels.ids), grades)
+        self._labels = labels
 
-    def __init__(self, ids: Tensor, grades: Tensor, graded: bool, exclusion: Exclusion) -> None:
-        super().__init__(graded, ops.shape(ids)[1])
-        if (excluded := exclusion.holds(ids)) is not None:
-            ids, grades = ops.where(excluded, -1, ids), ops.where(excluded, 0.0, grades)
-        self._ids, self._grades = ids, grades
+    @cached_property
+    def distinct_ids(self) -> Tensor:
+        return without_repeats(self._labels.ids, self._labels.grades)
 
-    @lazy
+    @cached_property
     def items(self) -> tuple[Tensor, Tensor]:
-        if self.width == 1:
-            return self._ids, self._grades
+        ids = self.distinct_ids
         if self.graded:
-            return id_lists.distinct_graded(self._ids, self._grades)
-        ids = id_lists.distinct(self._ids)
+            return ids, ops.where(ids >= 0, self._labels.grades, 0.0)
         return ids, ops.cast(ids >= 0, "float32")
 
     def grades_of(self, ids: Tensor) -> Tensor:
-        if self.graded:
-            return id_lists.grades_of(self._ids, self._grades, ids)
-        return ops.cast(id_lists.contains(self._ids, ids), "float32")
-
-    def scored_items(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        (ids, grades), classes = self.items, scores.shape[1]
-        return ops.take(scores, as_columns(ids, classes)), ops.where(ids < classes, grades, 0.0)
+        return _match(self._labels.ids, self._labels.grades, ids)
 
     def any_from(self, min_grade: float) -> Tensor:
-        return ops.max(self._grades, axis=1) >= min_grade
+        ids, grades, highest_id, _ = self._labels
+        if self.graded or min_grade > 1:
+            return ops.max(grades if self.graded else self.items[1], axis=1) >= min_grade
+        return (ops.max(ids, axis=1) if highest_id is None else highest_id) >= 0
 
 
 class DenseLabels(Labels):
-    """A grade for every class. `largest` is each row's highest before exclusion, if at hand."""
+    def __init__(self, labels: DenseGrades, excluded: Exclusion) -> None:
+        super().__init__(ops.dtype(labels.values) != "bool", ops.shape(labels.values)[1])
+        self._values, self._unjudged = labels.values, combined(labels.ignored, excluded)
+        self._largest = None
+        if excluded is NOTHING and labels.count is not None:
+            self._largest = labels.largest_grade
+            self._counts[DEFAULT_MIN_GRADE] = ops.cast(labels.count, "float32")
 
-    def __init__(self, dense: DenseGrades, graded: bool, excluded: Tensor, largest: Tensor) -> None:
-        super().__init__(graded, ops.shape(dense.values)[1])
-        self._dense, self._excluded = dense, excluded
-        self._largest = largest if excluded is None else None
-
-    @lazy
+    @cached_property
     def items(self) -> tuple[Tensor, Tensor]:
-        grades = self._dense.whole(self._excluded)
-        return ops.arange(ops.sizes(grades)[1])[None], grades
+        return self.uncached_items()
+
+    def uncached_items(self) -> tuple[Tensor, Tensor]:
+        """`items` for a conditional branch, whose tensors must not leave it."""
+        grades = ops.maximum(ops.cast(self._values, "float32"), 0.0)
+        mask = self._unjudged.as_mask(ops.sizes(grades)[1])
+        ids = ops.arange(ops.sizes(grades)[1])[None]
+        return ids, grades if mask is None else ops.where(mask, 0.0, grades)
 
     def grades_of(self, ids: Tensor) -> Tensor:
-        width = ops.sizes(self._dense.values)[1]
-        columns, judged = as_columns(ids, width), within(ids, width)
-        if self._excluded is not None:
-            judged = judged & ~ops.take(self._excluded, columns)
-        return ops.where(judged, self._dense.at(columns), 0.0)
-
-    def scored_items(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        return scores, self.items[1]
+        width = ops.sizes(self._values)[1]
+        grades = ops.cast(ops.take(self._values, as_columns(ids, width)), "float32")
+        judged, left_out = within(ids, width) & (grades > 0), is_excluded(self._unjudged, ids)
+        return ops.where(judged if left_out is None else judged & ~left_out, grades, 0.0)
 
     def any_from(self, min_grade: float) -> Tensor:
-        return super().any_from(min_grade) if self._largest is None else self._largest >= min_grade
+        if self._largest is None:
+            return self.count_from(min_grade) > 0
+        return self._largest >= min_grade
+
+    def _count_from(self, min_grade: float) -> Tensor:
+        kernels = kernels_for(self._values)
+        return kernels.summarize_grades(self._values, self._unjudged, min_grade)[2]
 
     def best_grades(self, depth: int | None) -> Tensor:
-        return ops.maximum(self._scan(_falling, depth=depth)[0], 0.0)
-
-    def _scan(self, read: Callable[..., Any], **static: Any) -> Any:
-        return self._dense.scan(read, self._excluded, **static)
-
-
-def all_labels(batch: Batch, exclusion: Exclusion, excluded_mask: Tensor | None) -> Labels:
-    """The batch's labels. `excluded_mask` is `exclusion` over the classes, if at hand."""
-    if batch.dense is None:
-        return ListedLabels(batch.label_ids, batch.grades, batch.graded, exclusion)
-    if excluded_mask is None:
-        excluded_mask = exclusion.as_mask(ops.sizes(batch.dense.values)[1])
-    return DenseLabels(batch.dense, batch.graded, excluded_mask, batch.largest_grade)
+        if self.width is None or depth is None or self.width <= depth:
+            return super().best_grades(depth)
+        return ops.maximum(_best(self._values, self._unjudged, depth)[1], 0.0)
 
 
-def leading_labels(batch: Batch, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The ids and grades of each row's best `count` labels, and whether that is all."""
-    if batch.dense is None:
-        grades, ids = batch.grades, batch.label_ids
-        if ops.shape(grades)[1] is None:
-            grades, ids = pad_columns(grades, count + 1, 0.0), pad_columns(ids, count + 1, -1)
-        grades, places = _best(grades, count + 1)
-        ids = ops.take(ids, places)
+def best_labels(
+    labels: IdLists | DenseGrades, count: int, min_grade: float
+) -> tuple[IdLists, Tensor]:
+    """Each row's best `count` labels from `min_grade` up, and whether no row has more."""
+    if isinstance(labels, DenseGrades):
+        ids, grades = _best(labels.values, labels.ignored, count + 1)
+        graded = ops.dtype(labels.values) != "bool"
     else:
-        grades, ids = batch.dense.scan(_best, depth=count + 1)
-    held = grades > 0
-    ids, grades = ops.where(held, ids, -1), ops.where(held, grades, 0.0)
-    return ids[:, :count], grades[:, :count], ~ops.any(held[:, count])
+        ids, grades, graded = labels.ids, labels.grades, labels.grades is not None
+        grades = grades if graded else ops.cast(ids >= 0, "float32")
+        if ops.shape(ids)[1] is None:
+            ids, grades = pad_columns(ids, count + 1, -1), pad_columns(grades, count + 1, 0.0)
+        places, grades = _best(grades, NOTHING, count + 1)
+        ids = ops.take(ids, ops.maximum(places, 0))
+    held = grades >= min_grade
+    ids, grades = ops.where(held, ids, -1)[:, :count], ops.where(held, grades, 0.0)[:, :count]
+    return IdLists(ids, grades if graded else None), ~ops.any(held[:, count])
 
 
 def falling(gains: Tensor, depth: int | None) -> Tensor:
     """Each row's gains in falling order, at least as deep as asked."""
     width = ops.shape(gains)[1]
     if width is None or depth is None or width <= depth:
-        return -ops.sort(-gains, axis=1)
-    return _best(gains, depth)[0]
+        return gains if width == 1 else -ops.sort(-gains, axis=1)
+    return _best(gains, NOTHING, depth)[1]
 
 
-def _falling(grades: Tensor, depth: int | None) -> list[Tensor]:
-    return [falling(grades, depth)]
-
-
-def _best(grades: Tensor, depth: int) -> list[Tensor]:
-    columns = top_k(grades, depth).ids
-    return [ops.take(grades, columns), columns]
-
-
-def _count_from(grades: Tensor, min_grade: float) -> list[Tensor]:
-    return ops.count([grades >= min_grade], (1,))
+def _best(grades: Tensor, excluded: Exclusion, depth: int) -> tuple[Tensor, Tensor]:
+    """The columns of the highest grades, and those grades."""
+    grades = grades if is_float(grades) else ops.cast(grades, "float32")
+    columns = kernels_for(grades).top_k(grades, excluded, depth, ties=False).ids
+    best = ops.cast(ops.take(grades, ops.maximum(columns, 0)), "float32")
+    return columns, ops.where(columns >= 0, best, 0.0)

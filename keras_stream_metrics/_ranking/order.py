@@ -1,41 +1,18 @@
-"""Where the items of each row stand when the lower index wins a tie."""
+"""Where the items of each row stand when no tie is left open."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import TypeAlias
 
 from .._backend import Tensor, ops
+from .discounts import Cutoffs, Discount, leading_within_cutoff, reciprocal, within_cutoff
 from .labels import Labels
-from .lazy import lazy
 
-# What an item is worth, from its id and grade.
+# What an item is worth, from its id and grade. It must be 0 at the grade 0.
 Gain: TypeAlias = Callable[[Tensor, Tensor], Tensor]
-# What a rank is worth. It is handed `log2`, as it serves NumPy and the backend.
-Discount: TypeAlias = Callable[[Any, Callable[[Any], Any]], Any]
 
 
-def flat(rank: Any, log2: Callable[[Any], Any]) -> Any:
-    return 1.0
-
-
-def reciprocal(rank: Any, log2: Callable[[Any], Any]) -> Any:
-    return 1 / rank
-
-
-def logarithmic(rank: Any, log2: Callable[[Any], Any]) -> Any:
-    return 1 / log2(rank + 1)
-
-
-def first_ranks(count: Any) -> Tensor:
-    return ops.cast(ops.arange(count)[None] + 1, "float32")
-
-
-def reach(ranks: Tensor, discount: Discount, k: Tensor) -> Tensor:
-    """`[cutoffs, rows, slots]`: the discount at each rank, and 0 past the cutoff."""
-    counted = ops.cast(ranks <= k[:, :, None], "float32")
-    return counted if discount is flat else counted * discount(ranks, ops.log2)
-
-
-def sum_where(mask: Tensor, amounts: Tensor) -> Tensor:
+def sum_where(mask: Cutoffs, amounts: Tensor) -> Tensor:
     """For each slot i, the sum of `amounts` over the slots j with `mask[:, i, j]`."""
     return ops.sum(ops.where(mask, amounts[:, None, :], 0.0), axis=2)
 
@@ -43,9 +20,9 @@ def sum_where(mask: Tensor, amounts: Tensor) -> Tensor:
 class Order:
     """Slots `[rows, slots]`, each an item with a grade and a rank from 1.
 
-    The slots are either the head of the ranked list or the labels, wherever they stand,
-    and may or may not be `in_order` of rank. An item in no slot adds to no measure.
-    Cutoffs `k` are `[cutoffs, 1]` or `[1, rows]`, and results are `[cutoffs, rows]`.
+    The slots are either the labels, wherever they stand, or the head of the ranked list, which
+    needs no `ranks`. They may or may not be `in_order` of rank. An empty slot has the id -1 and
+    the grade 0. Results are `[cutoffs, rows]`.
     """
 
     def __init__(
@@ -59,35 +36,58 @@ class Order:
     ) -> None:
         self.labels, self.min_grade, self.in_order = labels, min_grade, in_order
         self.ids, self.grades, self.ranks = ids, grades, ranks
+        self._worth: dict[Hashable, Tensor] = {}
 
     def relevance(self, ids: Tensor, grades: Tensor) -> Tensor:
         """The gain of binary measures."""
+        if not self.labels.graded and self.min_grade <= 1:
+            return grades
         return ops.cast(grades >= self.min_grade, "float32")
 
     def gains(self, gain: Gain) -> Tensor:
         return gain(self.ids, self.grades)
 
-    @lazy
+    @cached_property
     def relevant_slots(self) -> Tensor:
         return self.gains(self.relevance)
 
-    def reach(self, discount: Discount, k: Tensor) -> Tensor:
-        return reach(self.ranks, discount, k)
+    def worth(self, discount: Discount, k: Cutoffs) -> Tensor:
+        """`[cutoffs, rows, slots]`: what a gain of 1 in each slot adds."""
+        if (discount, k.known) not in self._worth:
+            self._worth[discount, k.known] = self._compute_worth(discount, k)
+        return self._worth[discount, k.known]
 
-    def total(self, gains: Tensor, discount: Discount, k: Tensor) -> Tensor:
-        return ops.sum(gains * self.reach(discount, k), axis=2)
+    def _compute_worth(self, discount: Discount, k: Cutoffs) -> Tensor:
+        if self.ranks is None:
+            return leading_within_cutoff(ops.sizes(self.ids)[1], discount, k)
+        return within_cutoff(self.ranks, discount, k.k)
 
-    def first_hit(self, discount: Discount, k: Tensor) -> Tensor:
-        return ops.max(self.relevant_slots * self.reach(discount, k), axis=2)
+    def total(self, gains: Tensor, discount: Discount, k: Cutoffs) -> Tensor:
+        each = gains * self.worth(discount, k)
+        return each[:, :, 0] if each.shape[2] == 1 else ops.sum(each, axis=2)
 
-    def precision_sum(self, k: Tensor) -> Tensor:
-        relevant = self.relevant_slots
+    def first_hit(self, discount: Discount, k: Cutoffs) -> Tensor:
+        if self.labels.width == 1:
+            return self.total(self.relevant_slots, discount, k)
+        if discount in (None, reciprocal):  # These never rise, so the first hit is worth most.
+            return ops.max(self.relevant_slots * self.worth(discount, k), axis=2)
+        return self.total(self.relevant_slots * ops.cast(self._hits == 1, "float32"), discount, k)
+
+    @cached_property
+    def _hits(self) -> Tensor:
+        """The number of hits up to and with each slot."""
         if self.in_order:
-            hits = ops.cumsum(relevant, axis=1)
-        else:
-            hits = sum_where(self.ranks[:, None, :] <= self.ranks[:, :, None], relevant)
-        return self.total(relevant * hits, reciprocal, k)
+            return ops.cumsum(self.relevant_slots, axis=1)
+        return sum_where(self.ranks[:, None, :] <= self.ranks[:, :, None], self.relevant_slots)
 
-    def hits_by_id(self, k: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def precision_sum(self, k: Cutoffs) -> Tensor:
+        return self.total(self.relevant_slots * self._hits, reciprocal, k)
+
+    def hits_by_id(self, k: Cutoffs) -> list[tuple[Tensor, Tensor]]:
         """Ids beside the hits that each scores, for a single cutoff."""
-        return [(self.ids, self.relevant_slots * self.reach(flat, k)[0])]
+        return [(self.ids, self.relevant_slots * self.worth(None, k)[0])]
+
+    def retrieved(self, k: Cutoffs, class_id: int | None = None) -> Tensor:
+        """How many items, or how many of one class, the top k of a listed order holds."""
+        filled = self.ids >= 0 if class_id is None else (self.ids >= 0) & (self.ids == class_id)
+        return self.total(ops.cast(filled, "float32"), None, k)

@@ -4,18 +4,17 @@ The formulas are those of a group of `size` equal scores behind `ahead` higher o
 in which each item takes each of the group's ranks equally often.
 """
 
-import numpy as np
+from functools import cached_property
 
 from .._backend import Tensor, ops
-from .._state.words import from_float64
-from .labels import Labels
-from .lazy import lazy
-from .order import Discount, Gain, Order, flat, reach, reciprocal, sum_where
-from .selection import Scores
+from .._kernels import TopK
+from .discounts import Cutoffs, Discount, first_ranks, reciprocal, summed_between, within_cutoff
+from .labels import DenseLabels, Labels
+from .order import Gain, Order, sum_where
+from .scores import ScoreMatrix
 
-LOOK_AHEAD = 1  # The score after the head says whether its last group runs on.
-# Where no first hit is tied with more, the rest of a deep row needs no arithmetic.
-_SMALL_GROUP = 512
+# The first hit is worked out place by place, so a deep row first tries fewer places.
+_SHALLOW, _SMALL_GROUP = 32, 512
 
 
 class TiedOrder(Order):
@@ -28,61 +27,73 @@ class TiedOrder(Order):
         ids: Tensor,
         grades: Tensor,
         ahead: Tensor,
-        size: Tensor,
+        tied: Tensor,
         depth: int,
         in_order: bool,
     ) -> None:
         super().__init__(labels, min_grade, ids, grades, None, in_order)
-        self.ahead, self.size, self.depth = ahead, ops.maximum(size, 1), depth
+        self.ahead, self.size, self.depth = ahead, ops.maximum(tied, 1), depth
+        self._ahead, self._size = ops.cast(ahead, "float32"), ops.cast(self.size, "float32")
 
-    @lazy
-    def _relevant_by_group(self) -> tuple[Tensor, Tensor]:
+    @cached_property
+    def relevant_by_group(self) -> tuple[Tensor, Tensor]:
         """For each slot, the relevant items ahead of its group and those in it."""
         relevant = self.relevant_slots
         if not self.in_order:
             own, other = self.ahead[:, :, None], self.ahead[:, None, :]
             return sum_where(other < own, relevant), sum_where(other == own, relevant)
-        (start, stop), through = self._slots_of_group(), ops.cumsum(relevant, axis=1)
-        before = ops.take(through - relevant, start)
-        return before, ops.take(through, stop - 1) - before
+        (first, last), through = self._slots_of_group(), ops.cumsum(relevant, axis=1)
+        before = ops.take(through - relevant, first)
+        return before, ops.take(through, last) - before
 
     def _slots_of_group(self) -> tuple[Tensor, Tensor]:
-        return ops.search(self.ahead, self.ahead), ops.search(self.ahead, self.ahead + 1)
+        return ops.search(self.ahead, self.ahead), ops.search(self.ahead, self.ahead + 1) - 1
 
-    def reach(self, discount: Discount, k: Tensor) -> Tensor:
-        cutoff = ops.cast(ops.minimum(k, float(self.depth)), ops.dtype(self.ahead))[:, :, None]
-        start = ops.minimum(self.ahead[None], cutoff)
-        stop = ops.minimum((self.ahead + self.size)[None], cutoff)
-        if discount is flat:
-            spanned = ops.cast(stop - start, "float32")
-        else:
-            # In two words, as the difference of two float32 prefix sums would drown.
-            ranks = np.arange(1, self.depth + 1, dtype=np.float64)
-            prefix = np.concatenate([np.zeros(1), np.cumsum(discount(ranks, np.log2))])
-            table = ops.constant(from_float64(prefix), "float32")
-            high, low = ops.unstack(ops.look_up(table, stop, 1) - ops.look_up(table, start, 1))
-            spanned = high + low
-        return spanned / ops.cast(self.size, "float32")
+    def _compute_worth(self, discount: Discount, k: Cutoffs) -> Tensor:
+        if discount is None:
+            return ops.clip((k.k[:, :, None] - self._ahead) / self._size, 0.0, 1.0)
+        cutoff = ops.cast(ops.minimum(k.k, float(self.depth)), ops.dtype(self.ahead))[:, :, None]
+        start, stop = (ops.minimum(x[None], cutoff) for x in (self.ahead, self.ahead + self.size))
+        return summed_between(start, stop, discount, self.depth) / self._size
 
-    def first_hit(self, discount: Discount, k: Tensor) -> Tensor:
-        relevant = self.relevant_slots
-        ahead = ops.min(ops.where(relevant > 0, self.ahead, self.depth), axis=1, keepdims=True)
-        first = ops.where(self.ahead == ahead, relevant, 0.0)
-        if first.shape[1] == 1:
-            return self.total(first, discount, k)
-        rivals = ops.sum(first, axis=1, keepdims=True)
+    @cached_property
+    def first_group(self) -> Tensor:
+        """The relevant slots of the first group that has any."""
+        return ops.where(self.relevant_by_group[0] == 0, self.relevant_slots, 0.0)
 
-        size = ops.max(ops.where(first > 0, self.size, 0), axis=1, keepdims=True)
+    @cached_property
+    def _first_hits(self) -> tuple[Tensor, ...]:
+        """`[rows, 1]`: the hits in the first group that has any, and its `ahead` and `size`."""
+        first = self.first_group
+        ahead, size = (
+            ops.max(ops.where(first > 0, x, 0.0), axis=1, keepdims=True)
+            for x in (self._ahead, self._size)
+        )
+        return ops.sum(first, axis=1, keepdims=True), ahead, size
+
+    def _first_hit_by_place(self, places: int) -> tuple[Tensor, Tensor]:
+        """The first ranks of that group, and the chance that the first hit is at each."""
+        (rivals, ahead, size), place = self._first_hits, first_ranks(places)
+        # The chance of a hit at each place, given none before it.
+        hazard = ops.minimum(rivals / ops.maximum(size + 1 - place, 1.0), 1.0)
+        missed = ops.cumprod(1 - hazard, axis=1)
+        return ahead + place, ops.concatenate(
+            [hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1
+        )
+
+    @cached_property
+    def _shallow_first_hit(self) -> tuple[Tensor, Tensor]:
+        return self._first_hit_by_place(self.depth)
+
+    def first_hit(self, discount: Discount, k: Cutoffs) -> Tensor:
+        if self.labels.width == 1:
+            return self.total(self.relevant_slots, discount, k)
+        if self.depth <= _SHALLOW:
+            return _expected(self._shallow_first_hit, discount, k)
+        rivals, _, size = self._first_hits
 
         def by_place(places: int) -> Tensor:
-            place = ops.arange(places)[None]
-            left = ops.cast(ops.maximum(size - place, 1), "float32")
-            # The chance of a hit at each place in the group, given none before it.
-            hazard = ops.minimum(rivals / left, 1.0)
-            missed = ops.cumprod(1 - hazard, axis=1)
-            chance = ops.concatenate([hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1)
-            ranks = ops.cast(ahead + place + 1, "float32")
-            return ops.sum(chance * reach(ranks, discount, k), axis=2)
+            return _expected(self._first_hit_by_place(places), discount, k)
 
         def with_rivals() -> Tensor:
             if self.depth <= _SMALL_GROUP:
@@ -92,59 +103,71 @@ class TiedOrder(Order):
                 all_small, lambda: by_place(_SMALL_GROUP), lambda: by_place(self.depth)
             )
 
-        alone = ops.all(rivals <= 1)
-        return ops.shortcut(alone, lambda: self.total(first, discount, k), with_rivals)
+        alone = self.total(self.first_group, discount, k)
+        return ops.shortcut(ops.all(rivals <= 1), lambda: alone, with_rivals)
 
-    def precision_sum(self, k: Tensor) -> Tensor:
+    def precision_sum(self, k: Cutoffs) -> Tensor:
         # A hit at rank r follows `before + (r - ahead - 1) * share` others on average.
-        before, within = self._relevant_by_group
-        share = (within - 1) / ops.cast(ops.maximum(self.size - 1, 1), "float32")
-        offset = before + 1 - share * ops.cast(self.ahead + 1, "float32")
+        before, within = self.relevant_by_group
+        share = (within - 1) / ops.maximum(self._size - 1, 1.0)
+        offset = before + 1 - share * (self._ahead + 1)
         relevant = self.relevant_slots
-        return self.total(relevant * offset, reciprocal, k) + self.total(relevant * share, flat, k)
+        return self.total(relevant * offset, reciprocal, k) + self.total(relevant * share, None, k)
+
+
+def _expected(outcomes: tuple[Tensor, Tensor], discount: Discount, k: Cutoffs) -> Tensor:
+    ranks, chances = outcomes
+    return ops.sum(chances * within_cutoff(ranks, discount, k.k), axis=2)
 
 
 class TiedList(TiedOrder):
     """Slots that are the head of the ranked list.
 
-    Its last group may run on far past the head, so the final slot stands for that
-    whole group and its other slots are left empty.
+    Its last group may run on far past the head. The final slot also takes the gains of that tail.
     """
 
-    def __init__(self, labels: Labels, min_grade: float, scores: Scores, depth: int) -> None:
-        deeper = scores.top(min(depth + LOOK_AHEAD, scores.classes))
-        top = scores.top(depth)
-        last = top.keys[:, -1:]
-        # Searching from each end gives where a group starts and stops. In a row with
-        # NaN the answers mean nothing, but must still be safe to index with.
-        ahead = ops.minimum(ops.search(-top.keys, -top.keys), depth - 1)
-        backwards = ops.broadcast_to(depth - 1 - ops.arange(depth), ops.sizes(ahead))
-        self._stop = ops.maximum(depth - ops.search(ops.take(top.keys, backwards), top.keys), 1)
-        in_last = top.keys == last
-        listed_size = self._stop - ahead
+    def __init__(
+        self, labels: Labels, min_grade: float, scores: ScoreMatrix, top: TopK, deepest: int
+    ) -> None:
+        grades, depth = labels.grades_of(top.ids), top.ids.shape[1]
+        super().__init__(labels, min_grade, top.ids, grades, top.ahead, top.tied, depth, True)
+        self._scores, self._deepest = scores, deepest
 
-        def counted_size() -> Tensor:
-            last_size = ops.cast(scores.count_equal(last), ops.dtype(ahead))[:, None]
-            return ops.where(in_last, last_size, listed_size)
+    def _tail_grades(self, ids: Tensor, grades: Tensor) -> Tensor:
+        """The grades of the labels that tie with the last slot, and that did not fit."""
+        last = self.ids[:, -1:]
+        keys = self._scores.keys_at(None if isinstance(self.labels, DenseLabels) else ids)
+        # Among equal scores the lower ids were selected. An empty slot has no tail.
+        later = ids > ops.cast(ops.where(last < 0, self._scores.classes, last), ops.dtype(ids))
+        in_tail = (keys == self._scores.keys_at(last)) & later & (ids < self._scores.classes)
+        return ops.where(in_tail, grades, 0.0)
 
-        # Where the next score is lower the last group ends here, and needs no second read.
-        ends_here = ops.all(deeper.keys[:, -1:] < last)
-        size = ops.shortcut(ends_here, lambda: listed_size, counted_size)
-        grades = ops.where(in_last, 0.0, labels.grades_of(top.ids))
-        super().__init__(labels, min_grade, top.ids, grades, ahead, size, depth, in_order=True)
-        item_scores, item_grades = labels.scored_items(scores.values)
-        self._last_grades = ops.where(ops.keys(item_scores) == last, item_grades, 0.0)
+    @cached_property
+    def _tail(self) -> tuple[Tensor, Tensor]:
+        return self.labels.items[0], self._tail_grades(*self.labels.items)
 
     def gains(self, gain: Gain) -> Tensor:
-        last = ops.sum(gain(self.labels.items[0], self._last_grades), axis=1, keepdims=True)
-        return ops.concatenate([super().gains(gain)[:, :-1], last], axis=1)
+        head, labels = super().gains(gain), self.labels
+        if isinstance(labels, DenseLabels):  # These are read only if a tail can matter.
+
+            def read_tail() -> Tensor:
+                ids, grades = labels.uncached_items()
+                return ops.sum(gain(ids, self._tail_grades(ids, grades)), axis=1, keepdims=True)
+
+            ends = (self.ahead + self.size <= self.depth) | (self.ids < 0)
+            ends = ends | (self.ahead >= self._deepest)
+            tail = ops.shortcut(ops.all(ends[:, -1]), lambda: 0 * head[:, -1:], read_tail)
+        else:
+            tail = ops.sum(gain(*self._tail), axis=1, keepdims=True)
+        return ops.concatenate([head[:, :-1], head[:, -1:] + tail], axis=1)
 
     def _slots_of_group(self) -> tuple[Tensor, Tensor]:
-        return self.ahead, self._stop
+        last = self.depth - 1
+        return ops.minimum(self.ahead, last), ops.minimum(self.ahead + self.size - 1, last)
 
-    def hits_by_id(self, k: Tensor) -> list[tuple[Tensor, Tensor]]:
-        chance, ids = self.reach(flat, k)[0], self.labels.items[0]
+    def hits_by_id(self, k: Cutoffs) -> list[tuple[Tensor, Tensor]]:
+        chance = self.worth(None, k)[0]
         return [
             (self.ids, self.relevance(self.ids, self.grades) * chance),
-            (ids, self.relevance(ids, self._last_grades) * chance[:, -1:]),
+            (self._tail[0], self.relevance(*self._tail) * chance[:, -1:]),
         ]

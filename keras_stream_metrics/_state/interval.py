@@ -9,12 +9,14 @@ from typing import Any
 _ROUNDING = 1e-6
 
 
-def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tuple[float, float]:
+def ratio_interval(
+    sums: Mapping[str, Any], level: float, value_range: tuple[float, float]
+) -> tuple[float, float]:
     """An interval that stays right near 0 and 1 where mean +- error does not.
 
     The delta method gives the ratio's variance. A value in [0, 1] then gets Wilson's
-    interval for the number of coin flips with that variance. An unbounded one is skewed
-    more than coin flips are, and gets an interval on the log scale.
+    interval for the number of coin flips with that variance. One from 0 up is skewed
+    more than coin flips are, and gets an interval on the log scale. Any other gets mean +- error.
     """
     total = float(sums["denominator"])
     value = float(sums["numerator"]) / total
@@ -25,7 +27,11 @@ def ratio_interval(sums: Mapping[str, Any], level: float, bounded: bool) -> tupl
     varies = spread > _ROUNDING * terms and rows > 1
     variance = spread / total**2 * rows / (rows - 1) if varies else 0.0
 
-    if not bounded:
+    if value_range not in ((0, 1), (0, math.inf)):
+        half = z * math.sqrt(variance) if varies else math.inf
+        return max(value - half, value_range[0]), min(value + half, value_range[1])
+
+    if value_range == (0, math.inf):
         if not sums["numerator_squared"]:
             return 0.0, math.inf
         # Its variance is only as sure as the rows that score are many: Student's correction.

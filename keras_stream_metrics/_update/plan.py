@@ -1,43 +1,38 @@
-"""Runs the update and the result of one metric, or of many, as a single step."""
+"""The update and the result of one metric, or of many, as pure functions of their state."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
-from .._backend import Tensor, ops
-from .._inputs import shapes
-from .._inputs.arguments import Containers, to_tensors
-from .._inputs.batch import Batch
-from .._ranking.selection import Scores
-from .._state.ledger import Ledger
-from .._state.slots import DOUBT, FAULTS, POSITION
-from .matches import Matches
-from .rankings import ScoredRows, batch_groups
+import numpy as np
 
-if TYPE_CHECKING:
-    from .._metrics.streaming_metric import StreamingMetric
-
-Tensors = Mapping[str, Tensor]
+from .._backend import Tensor, ops, runtime
+from .._inputs.arguments import Layout, Tensors, to_tensors
+from .._state.slots import FAULTS, SUSPICIONS, WEIGHTED
+from . import ledger
+from .comparison import Comparison
+from .groups import reading_groups
+from .measuring import measure_batch
+from .specs import ComparisonSpec, RankingSpec, Spec
 
 
 class Plan:
-    """What a set of metrics shares, worked out once.
+    """What some ranking metrics share, worked out once. A comparison is updated alone.
 
-    Plans of like metrics are equal, so that they share compiled programs.
+    The state is a list of tensors: for each member its sums, then its sums by class if it
+    keeps any. `tables` are those of the members that have one. Plans of like metrics are equal,
+    so that they share compiled programs.
     """
 
-    def __init__(self, members: Sequence["StreamingMetric"]) -> None:
-        self.members = tuple(members)
-        numbered: dict[int, Any] = dict(enumerate(members))
-        self.accuracies = {i: m for i, m in numbered.items() if not m._ranks}
-        self.batch_groups = batch_groups({i: m for i, m in numbered.items() if m._ranks})
-        # The state is each member's sums, then the class sums of these members.
-        self.with_classes = [i for i, m in numbered.items() if m._class_sums()]
-        self._variables = [m._sums for m in members]
-        self._variables += [members[i]._sums_by_class for i in self.with_classes]
-        self._key = tuple((m._likeness(), m.dtype) for m in members)
+    def __init__(self, specs: Sequence[Spec]) -> None:
+        self.specs = tuple(specs)
+        self.compares = any(isinstance(spec, ComparisonSpec) for spec in specs)
+        self.groups = [] if self.compares else reading_groups(cast(list[RankingSpec], specs))
+        self._key = tuple(spec.key for spec in specs)
         self._hash = hash(self._key)
-        self._plain_update = ops.sealed(_update, (self, Containers()))
+        self._update, self._per_row, self._results = (
+            runtime.compile(function, self) for function in (_update, _per_row, _results)
+        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -45,92 +40,94 @@ class Plan:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plan) and self._key == other._key
 
-    def update(self, y_true: Any, y_pred: Any, sample_weight: Any, exclude: Any) -> None:
-        state = ops.values(self._variables)
-        ops.assign(
-            self._variables, self._run(_update, state, y_true, y_pred, sample_weight, exclude)
+    def update(self, state: list[Tensor], tables: Sequence[np.ndarray], *batch: Any) -> Any:
+        """The state after a batch of `y_true`, `y_pred`, `sample_weight` and `exclude`."""
+        return self._update([*state, *map(runtime.from_table, tables)], *self._convert(*batch))
+
+    def per_row(self, tables: Sequence[np.ndarray], y_true: Any, y_pred: Any, exclude: Any) -> Any:
+        batch = self._convert(y_true, y_pred, None, exclude)
+        values = self._per_row([*map(runtime.from_table, tables)], *batch)
+        return [runtime.to_numpy(x) if runtime.is_concrete(x) else x for x in values]
+
+    def results(self, state: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """Each member's value, and whether bad values made any of them NaN."""
+        *values, is_spoilt = self._results(state, {}, tuple(Layout()))
+        return values, is_spoilt
+
+    def _convert(self, y_true: Any, y_pred: Any, weights: Any, exclude: Any) -> tuple[Any, Any]:
+        tensors, layout = to_tensors(y_true, y_pred, weights, exclude, ranked=not self.compares)
+        for group in self.groups:
+            if group.reading.axis not in (-1, layout.batch_axes):  # The class count must be known.
+                layout = layout._replace(batch_axes=0)
+        return tensors, tuple(layout)
+
+    def split(self, state: Iterator[Tensor]) -> tuple[list[Tensor], dict[int, Tensor]]:
+        """Each member's sums, and the sums by class of those that keep any."""
+        sums, by_class = [], {}
+        for member, spec in enumerate(self.specs):
+            sums.append(next(state))
+            if spec.class_sums:
+                by_class[member] = next(state)
+        return sums, by_class
+
+    def tables(self, tables: Iterator[Tensor]) -> dict[int, Tensor]:
+        return {member: next(tables) for member, spec in enumerate(self.specs) if spec.table_size}
+
+
+def _update(plan: Plan, state: list[Tensor], tensors: Tensors, layout: Any) -> list[Tensor]:
+    rest = iter(state)
+    (sums, by_class), tables = plan.split(rest), plan.tables(rest)
+    if isinstance(plan.specs[0], ComparisonSpec):
+        return [Comparison(plan.specs[0], tensors, Layout(*layout)).add_to(sums[0])]
+    for rows in measure_batch(plan.groups, tensors, Layout(*layout), tables, by_class):
+        members, batch = list(rows.group.specs), rows.batch
+        added = ledger.add_rows(
+            [sums[i] for i in members], members, rows.entries, batch.weights, batch.counted
         )
-
-    def per_row(self, y_true: Any, y_pred: Any, exclude: Any) -> list[Any]:
-        values = self._run(_per_row, [], y_true, y_pred, None, exclude)
-        return [ops.to_numpy(x) if ops.is_concrete(x) else x for x in values]
-
-    def results(self) -> list[Tensor]:
-        return list(ops.run(_results, self, ops.values(self._variables), {}))
-
-    def _run(self, function: Any, state: list[Tensor], *arguments: Any) -> Any:
-        y_true, y_pred, sample_weight, exclude = arguments
-        tensors, containers = to_tensors(
-            y_true, y_pred, sample_weight, exclude, not self.accuracies
-        )
-        row_axes = max(len(tensors["y_pred"].shape) - 1, 1)
-        if function is _update and containers == Containers():
-            function = self._plain_update
-        return ops.run(function, (self, containers), state, tensors, row_axes)
+        for member, new_sums in zip(members, added, strict=True):
+            sums[member] = new_sums
+    updated = []
+    for member, new_sums in enumerate(sums):
+        updated += [new_sums, by_class[member]] if member in by_class else [new_sums]
+    return updated
 
 
-def _score(
-    plan: Plan, containers: Containers, tensors: Tensors, by_class: dict[int, Tensor]
-) -> Iterator[tuple[Sequence[int], ScoredRows | Matches]]:
-    scores = None  # One selection serves every member that excludes nothing.
-    for group in plan.batch_groups:
-        batch = Batch(tensors, containers, group.reading)
-        if batch.scores is not None:
-            scores = scores or Scores(batch.scores)
-        yield group.members, group.score(batch, None if batch.scores is None else scores, by_class)
-    for index, metric in plan.accuracies.items():
-        if metric.from_scores and scores is None:
-            y_pred = tensors["y_pred"]
-            shapes.check_scores(tensors, "Leave `from_scores` out to compare ids.")
-            scores = Scores(shapes.Rows(y_pred, len(y_pred.shape) - 1).flatten(y_pred))
-        yield (index,), Matches(metric, tensors, containers, scores if metric.from_scores else None)
-
-
-def _update(static: tuple[Plan, Containers], state: list[Tensor], tensors: Tensors) -> list[Tensor]:
-    plan = static[0]
-    count = len(plan.members)
-    ledger, by_class = Ledger(count), dict(zip(plan.with_classes, state[count:], strict=True))
-    for members, scored in _score(*static, tensors, by_class):
-        if isinstance(scored, Matches):
-            scored.record(members[0], ledger)
-        else:
-            scored.record(ledger)
-    return [*ledger.add_to(state[:count]), *by_class.values()]
-
-
-def _per_row(static: tuple[Plan, Containers], _: list[Tensor], tensors: Tensors) -> list[Tensor]:
-    values = {}
-    for members, scored in _score(*static, tensors, {}):
-        for member in members:
-            values[member] = (
-                scored.per_row() if isinstance(scored, Matches) else scored.per_row(member)
-            )
+def _per_row(plan: Plan, tables: list[Tensor], tensors: Tensors, layout: Any) -> list[Tensor]:
+    if isinstance(plan.specs[0], ComparisonSpec):
+        return [Comparison(plan.specs[0], tensors, Layout(*layout)).per_element()]
+    values: dict[int, Tensor] = {}
+    for measured in measure_batch(
+        plan.groups, tensors, Layout(*layout), plan.tables(iter(tables)), {}
+    ):
+        values |= {member: measured.per_row(member) for member in measured.group.specs}
     return [values[member] for member in range(len(values))]
 
 
-def _results(plan: Plan, state: list[Tensor], _: Tensors) -> list[Tensor]:
-    count = len(plan.members)
-    dtypes = [m.dtype if ops.has_float64 else "float32" for m in plan.members]
+def _results(plan: Plan, state: list[Tensor], *_: Any) -> list[Tensor]:
+    dtypes = [spec.dtype if runtime.has_float64 else "float32" for spec in plan.specs]
     widest = max(dtypes)
 
     def joined(pair: Tensor) -> Tensor:
         return ops.sum(ops.cast(pair, widest), axis=0)
 
-    sums = joined(ops.stack(state[:count], axis=1))
-    numerator, denominator = sums[:, 0], sums[:, 1]
-    faults = ops.sum(sums[:, -len(FAULTS) :], axis=1)
-    if plan.accuracies:
-        fractional, real = (sums[:, POSITION[name]] for name in DOUBT)
-        faults = faults + ops.where(real == 0, fractional, 0.0)
-    # Zero, or NaN after a fault or an overflow.
-    poison = ops.where(faults == 0, 0 * denominator, math.nan)
-    values = list(ops.unstack(numerator / denominator + poison))
-    for index in plan.accuracies:
-        values[index] = ops.where(denominator[index] == 0, poison[index], values[index])
-    for index, pair in zip(plan.with_classes, state[count:], strict=True):
-        value = plan.members[index]._value_from_classes(ops.unstack(joined(pair)))
-        values[index] = ops.where(denominator[index] > 0, value + poison[index], math.nan)
-    return [
-        x if dtype == widest else ops.cast(x, dtype)
-        for x, dtype in zip(values, dtypes, strict=True)
-    ]
+    pairs, by_class = plan.split(iter(state))
+    sums = joined(ops.stack(pairs, axis=2))
+    numerator, denominator = sums[0], sums[1]
+    start, count = len(WEIGHTED) + len(FAULTS), len(SUSPICIONS)
+    shares = ops.constant(np.array, tuple((x.share,) for x in SUSPICIONS.values()), widest)
+    suspect = sums[start : start + count] > sums[start + count :] * shares
+    faulty = ops.any(sums[len(WEIGHTED) : start] != 0, axis=0) | ops.any(suspect, axis=0)
+    spoilt = faulty | ~(abs(numerator) + denominator < math.inf)
+
+    values = numerator / denominator
+    if by_class:
+        values = list(ops.unstack(values))
+        for member, pair in by_class.items():
+            spec = plan.specs[member]
+            by_name = ops.reshape(joined(pair), (len(spec.class_sums), -1))
+            values[member] = spec.value_from_classes(ops.unstack(by_name))  # type: ignore[misc]
+        values = ops.stack(values)
+    without_rows = ops.constant(np.array, tuple(s.value_without_rows for s in plan.specs), widest)
+    values = ops.where(spoilt, math.nan, ops.where(denominator == 0, without_rows, values))
+    typed = [ops.cast(x, dtype) for x, dtype in zip(ops.unstack(values), dtypes, strict=True)]
+    return [*typed, ops.any(spoilt)]

@@ -1,0 +1,65 @@
+"""What JAX and TensorFlow share, as XLA compiles both."""
+
+from typing import Any
+
+import numpy as np
+
+from .default import Ops, Tensor
+
+# The sort key of +inf. That of -inf is its negative, and NaN's is higher.
+INFINITY_KEY = {"int32": 0x7F80_0000, "int64": 0x7FF0_0000_0000_0000}
+
+
+class XlaOps(Ops):
+    """Adds the operations that the XLA kernels need, and that each backend spells its own way."""
+
+    def sort_keys(self, scores: Tensor) -> Tensor:
+        """Integers in the order of the scores, with one zero, and NaN on top.
+
+        XLA's float maximum drops NaN, its top-k tells -0.0 from 0.0, and its comparisons
+        take subnormal numbers for zero.
+        """
+        dtype = self.dtype(scores)
+        if dtype in INFINITY_KEY:
+            return scores
+        width = "64" if dtype == "float64" else "32"
+        bits = self.bitcast(self.cast(scores, f"float{width}"), f"int{width}")
+        sign = -(2 ** (int(width) - 1))
+        magnitude = bits & ~sign
+        # As integers, the negative numbers come first, up to -inf. NaNs of that sign follow.
+        return self.where(bits <= INFINITY_KEY[f"int{width}"] + sign, -magnitude, magnitude)
+
+    def from_sort_keys(self, keys: Tensor) -> Tensor:
+        width = self.dtype(keys)[-2:]
+        sign = -(2 ** (int(width) - 1))
+        return self.bitcast(self.where(keys < 0, -keys | sign, keys), f"float{width}")
+
+    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
+        """The "sum", "max" or "min" of each of several tensors of one shape and dtype."""
+        raise NotImplementedError
+
+    def is_fused(self) -> bool:
+        """Whether XLA compiles the operations that are being traced."""
+        return True
+
+    def targets_cpu(self) -> bool:
+        raise NotImplementedError
+
+    def may_shard_rows(self) -> bool:
+        """Whether one tensor may span several devices."""
+        return False
+
+
+def identity_of(kind: str, dtype: str) -> np.ndarray:
+    """The integer from which a "sum", "max" or "min" starts."""
+    limits = np.iinfo(dtype)
+    return np.array({"sum": 0, "max": limits.min, "min": limits.max}[kind], dtype)
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    """A copy that JAX and TensorFlow take as it is. Their own takes five times as long."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    return copy

@@ -1,0 +1,129 @@
+"""The XLA kernels, called from a TensorFlow graph that XLA does not compile as a whole."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .._backend import Tensor
+from . import xla
+from .interface import Counts, Exclusion, TopK
+from .xla import add_rows, find_repeats, match, segment_add, summarize_ids
+from .xla.reductions import ops
+
+__all__ = [
+    "add_rows",
+    "count_ahead",
+    "counting_limit",
+    "find_repeats",
+    "match",
+    "segment_add",
+    "sum_elements",
+    "summarize_grades",
+    "summarize_ids",
+    "top_k",
+]
+
+# Below this width XLA, which compiles anew for each batch size, has little to save.
+_NARROWEST_FUSED_ROW = 256
+_POWERS_OF_16 = 16 ** np.arange(8, dtype=np.int64)
+
+
+def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
+    return _call(xla.top_k, (scores, excluded), k=k, ties=ties)
+
+
+def count_ahead(
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+) -> Counts:
+    return _call(xla.count_ahead, (scores, excluded, pivots, ids), ties=ties)
+
+
+def counting_limit(classes: int, k: int, ties: bool) -> int:
+    """Op by op, one label is cheaper than any selection, and each further one is not."""
+    return xla.counting_limit(classes, k, ties) if ops.is_fused() or _is_wide(classes) else 1
+
+
+def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
+    return _call(xla.summarize_grades, (grades, excluded), min_grade=min_grade)
+
+
+def sum_elements(
+    predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: int | None
+) -> Any:
+    return _call(xla.sum_elements, (predictions, labels, right, weights), ignored=ignored)
+
+
+def _is_wide(width: int | None) -> bool:
+    return (width or 0) >= _NARROWEST_FUSED_ROW
+
+
+def _call(kernel: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Any:
+    """Calls a kernel that works row by row, under XLA if its first argument is wide."""
+    flat = tf.nest.flatten(arguments)
+    tensors = [x for x in flat if x is not None]
+    if ops.is_fused() or not _is_wide(tensors[0].shape[1]):
+        return kernel(*arguments, **options)
+    specs = tf.nest.map_structure(_spec_of, tuple(arguments))
+    compiled = _compiled(kernel, tuple(options.items()), specs)
+
+    def call(parts: Sequence[Tensor]) -> Any:
+        given = iter(parts)
+        filled = [x if x is None else next(given) for x in flat]
+        return compiled(*tf.nest.pack_sequence_as(tuple(arguments), filled))
+
+    if tensors[0].shape[0] is None and {x.shape[0] for x in tensors} <= {None, 1}:
+        return _in_round_pieces(call, tensors)
+    return call(tensors)
+
+
+def _spec_of(x: Tensor) -> Any:
+    return x if x is None else tf.TensorSpec(x.shape, x.dtype)
+
+
+@functools.lru_cache(maxsize=128)
+def _compiled(kernel: Callable[..., Any], options: tuple[Any, ...], specs: tuple[Any, ...]) -> Any:
+    def call(*arguments: Any) -> Any:
+        return kernel(*arguments, **dict(options))
+
+    return tf.function(call, jit_compile=True, autograph=False).get_concrete_function(*specs)
+
+
+def _in_round_pieces(kernel: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+    """Runs the kernel on a piece for each hexadecimal digit of the row count.
+
+    XLA takes 0.2 s for each new size, and sequences of any length would bring hundreds.
+    A flat slice of 16 rows is aligned, so it is not copied.
+    """
+    rows = tf.shape(tensors[0], "int64")[0]
+
+    def piece(start: Tensor) -> tuple[Tensor, Any]:
+        left = rows - start
+        rounded = left // _POWERS_OF_16 * _POWERS_OF_16
+        size = tf.reduce_min(tf.where(rounded > 0, rounded, left))
+
+        def part(x: Tensor) -> Tensor:
+            if x.shape[0] == 1:
+                return x
+            shape = tf.shape(x, "int64")
+            step = tf.reduce_prod(shape[1:])
+            # Naming the row count makes sizes that differ at run time fail.
+            flat = tf.reshape(x, [rows * step])[start * step : (start + size) * step]
+            return tf.ensure_shape(tf.reshape(flat, tf.concat([[size], shape[1:]], 0)), x.shape)
+
+        return start + size, kernel([part(x) for x in tensors])
+
+    def present(outputs: Any) -> list[Tensor]:
+        return [x for x in tf.nest.flatten(outputs) if x is not None]
+
+    def extend(start: Tensor, done: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        stop, more = piece(start)
+        return stop, [tf.concat(pair, 0) for pair in zip(done, present(more), strict=True)]
+
+    stop, first = piece(tf.constant(0, "int64"))
+    shapes = (tf.TensorShape(()), [tf.TensorShape([None, *x.shape[1:]]) for x in present(first)])
+    _, whole = tf.while_loop(lambda start, _: start < rows, extend, (stop, present(first)), shapes)
+    outputs = iter(whole)
+    return tf.nest.map_structure(lambda x: x if x is None else next(outputs), first)

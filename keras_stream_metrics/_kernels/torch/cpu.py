@@ -1,0 +1,172 @@
+"""The kernels for a CPU: Numba loops, as custom operators that `torch.compile` can record."""
+
+from typing import Any
+
+import torch
+
+from ..._backend import Tensor, ops
+from ..._backend.torch import is_tracing
+from ..elements import OUTCOMES, outcome_names
+from ..interface import Counts, Exclusion, IdSummary, TopK
+from . import loops, plain, threads
+from .plain import add_rows, segment_add
+
+__all__ = [
+    "add_rows",
+    "count_ahead",
+    "counting_limit",
+    "find_repeats",
+    "match",
+    "segment_add",
+    "sum_elements",
+    "summarize_grades",
+    "summarize_ids",
+    "top_k",
+]
+
+_WORK_OF_A_PLACE = 600  # Finding and sorting one of the top k takes as long as reading this many.
+_WORK_OF_AN_ID = 30
+
+
+def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
+    if k * k > 128 * scores.shape[1]:  # The loop compares all pairs of the top k.
+        return plain.top_k(scores, excluded, k, ties)
+    ids, ahead, tied, has_nan = _top_k(_readable(scores), *excluded, k, ties)
+    return TopK(ids, has_nan, ahead, tied) if ties and _has_ties(tied) else TopK(ids, has_nan)
+
+
+def count_ahead(
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+) -> Counts:
+    ahead, tied, has_nan = _count_ahead(_readable(scores), *excluded, _readable(pivots), ids, ties)
+    return Counts(has_nan, ahead, tied if ties and _has_ties(tied) else None)
+
+
+def counting_limit(classes: int, k: int, ties: bool) -> int:
+    """At 50,257 classes a label adds up to 0.3 ms, a step of k 0.013, and a whole sort 600."""
+    if k == classes and classes // 8 > 32:
+        return min(512, classes // 8)
+    return min(32, k // 20)
+
+
+def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
+    return _match(label_ids.long(), grades, ids.long())[0]
+
+
+def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
+    return _match(ids.long(), grades, ids.long())[1]
+
+
+def summarize_ids(ids: Tensor) -> IdSummary:
+    highest, counts = _summarize_ids(ids.long())
+    return IdSummary(highest, *counts.unbind(1))
+
+
+def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
+    return _summarize_grades(_readable(grades, 4), *excluded, min_grade)
+
+
+def sum_elements(
+    predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: int | None
+) -> dict[str, Tensor]:
+    if is_tracing():  # The compiler fuses the plain operations into one loop itself.
+        return plain.sum_elements(predictions, labels, right, weights, ignored)
+    names = outcome_names(predictions, labels, weights)
+    predictions, labels = (_readable(x, 4) for x in (predictions, labels))
+    (sums,) = _empty(labels, len(OUTCOMES), torch.float32)
+    given = (right is not None, weights is not None, ignored is not None)
+    loop = loops.sum_elements(ops.dtype(predictions), ops.dtype(labels), *given)
+    threads.run(loop, 2 * labels.shape[1], predictions, labels, right, weights, sums, ignored)
+    return {name: x for name, x in zip(OUTCOMES, sums.unbind(1), strict=True) if name in names}
+
+
+def _readable(x: Tensor, smallest: int = 2) -> Tensor:
+    """The loops order the bits of a 16-bit float, but cannot compute with one."""
+    return x.float() if x.is_floating_point() and x.itemsize < smallest else x
+
+
+def _has_ties(tied: Tensor) -> bool:
+    """Float32 scores seldom tie, and the arithmetic of ties takes some thirty operations."""
+    return is_tracing() or not len(tied) or tied.numpy().max() > 1
+
+
+def _operator(schema: str, allocate: Any) -> Any:
+    """Registers a function that fills the outputs which `allocate` makes."""
+
+    def register(fill: Any) -> Any:
+        def run(*arguments: Any) -> Any:
+            outputs = allocate(*arguments)
+            fill(outputs, *arguments)
+            return outputs
+
+        name = f"keras_stream_metrics::{fill.__name__.lstrip('_')}"
+        operator = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
+        operator.register_fake(allocate)
+        # Outside a trace, torch's dispatch would only add 15 microseconds.
+        return lambda *arguments: (operator if is_tracing() else run)(*arguments)
+
+    return register
+
+
+def _empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:
+    shape = rows.shape[:1] if columns is None else (rows.shape[0], columns)
+    return tuple(rows.new_empty(shape, dtype=dtype) for dtype in dtypes)
+
+
+_EXCLUDED = "Tensor? excluded_ids, Tensor? excluded_mask"
+
+
+@_operator(
+    f"(Tensor scores, {_EXCLUDED}, int k, bool ties) -> (Tensor, Tensor, Tensor, Tensor)",
+    lambda scores, _, __, k, ties: (
+        *_empty(scores, k, torch.int64, torch.int64, torch.int64),
+        *_empty(scores, None, torch.bool),
+    ),
+)
+def _top_k(outputs: Any, scores: Tensor, ids: Tensor, mask: Tensor, k: int, ties: bool) -> None:
+    loop = loops.top_k(ops.dtype(scores), ids is not None or mask is not None)
+    work = scores.shape[1] + _WORK_OF_A_PLACE * k
+    threads.run(loop, work, scores, ids, mask, *outputs, ties)
+
+
+@_operator(
+    f"(Tensor scores, {_EXCLUDED}, Tensor pivots, Tensor ids, bool ties)"
+    " -> (Tensor, Tensor, Tensor)",
+    lambda scores, _, __, pivots, ids, ties: (
+        *_empty(scores, ids.shape[1], torch.int64, torch.int64),
+        *_empty(scores, None, torch.bool),
+    ),
+)
+def _count_ahead(outputs: Any, scores: Tensor, ids: Tensor, mask: Tensor, *items: Any) -> None:
+    loop = loops.count_ahead(ops.dtype(scores), ids is not None or mask is not None)
+    work = scores.shape[1] * (1 + items[0].shape[1] // 2)
+    threads.run(loop, work, scores, ids, mask, *outputs, *items)
+
+
+@_operator(
+    "(Tensor label_ids, Tensor? grades, Tensor ids) -> (Tensor, Tensor)",
+    lambda label_ids, _, ids: _empty(ids, ids.shape[1], torch.float32, torch.bool),
+)
+def _match(outputs: Any, label_ids: Tensor, grades: Tensor, ids: Tensor) -> None:
+    work = _WORK_OF_AN_ID * (label_ids.shape[1] + ids.shape[1])
+    threads.run(loops.match(), work, ids, label_ids, grades, *outputs)
+
+
+@_operator(
+    f"(Tensor grades, {_EXCLUDED}, float min_grade) -> (Tensor, Tensor, Tensor)",
+    lambda grades, *_: _empty(grades, None, torch.float32, torch.float32, torch.int64),
+)
+def _summarize_grades(
+    outputs: Any, grades: Tensor, ids: Tensor, mask: Tensor, least: float
+) -> None:
+    loop = loops.summarize_grades(ops.dtype(grades), ids is not None or mask is not None)
+    threshold = torch.tensor([least], dtype=torch.float32, device="cpu")
+    threads.run(loop, grades.shape[1], grades, ids, mask, *outputs, threshold)
+
+
+@_operator(
+    "(Tensor ids) -> (Tensor, Tensor)",
+    lambda ids: (*_empty(ids, None, torch.int64), *_empty(ids, 3, torch.float32)),
+)
+def _summarize_ids(outputs: Any, ids: Tensor) -> None:
+    threads.run(loops.summarize_ids(), 4 * ids.shape[1], ids, *outputs)

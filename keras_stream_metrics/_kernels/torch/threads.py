@@ -1,0 +1,67 @@
+"""Runs a Numba loop over the rows of some tensors, on torch's own threads.
+
+Those spin for a while after each torch operation, so threads of another pool would find no
+free core: 5.6 ms against 2.4. No Python runs on them, so Ctrl-C waits for the loop to end.
+"""
+
+import array
+import ctypes
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+from numba.extending import intrinsic
+
+_WORK_OF_A_THREAD = 2**19  # In scores read. Less than this is not worth a second thread.
+
+try:
+    _library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
+    _parallel_for = _library.torch_parallel_for
+except (OSError, AttributeError) as error:
+    raise ImportError("`torch_parallel_for` joined torch's C interface in 2.10.") from error
+_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
+
+
+def row_loop(function: Callable[[int, int, Any], None], **options: Any) -> Any:
+    """Compiles `function(start, stop, arguments)`, which works on the rows in that range."""
+    signature = numba.void(numba.int64, numba.int64, numba.types.CPointer(numba.int64))
+    return numba.cfunc(signature, error_model="numpy", **options)(function)
+
+
+def run(loop: Any, work_of_a_row: int, *arguments: Any) -> None:
+    """The first argument gives the row count. Each is a tensor, an integer or `None`."""
+    table, copies = array.array("q"), []
+    for x in arguments:
+        if not isinstance(x, torch.Tensor):
+            table.extend((0, 0, int(x or 0)))
+            continue
+        rows, width, strides = x.shape[0], x.shape[1] if x.ndim > 1 else 1, x.stride()
+        if width > 1 and strides[1] != 1:
+            x, strides = x.contiguous(), (width, 1)
+            copies.append(x)
+        # A single row serves every row.
+        table.extend((x.data_ptr(), strides[0] * x.itemsize * (rows > 1), width))
+    grain = _WORK_OF_A_THREAD // max(work_of_a_row, 1) or 1
+    _parallel_for(0, arguments[0].shape[0], grain, loop.address, table.buffer_info()[0])
+
+
+@intrinsic
+def _as_pointer(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(address), generate
+
+
+@numba.njit(inline="always")
+def width_of(arguments: Any, position: int) -> Any:
+    """The width of a tensor argument, the value of an integer one, and 0 for `None`."""
+    return arguments[3 * position + 2]
+
+
+@numba.njit
+def row_of(arguments: Any, position: int, row: int, dtype: Any) -> Any:
+    address = arguments[3 * position] + row * arguments[3 * position + 1]
+    return numba.carray(_as_pointer(address), width_of(arguments, position), dtype)

@@ -1,0 +1,85 @@
+"""The ranks of a few items, from one read that compares every score with theirs."""
+
+import itertools
+
+import keras
+
+from ..._backend import Tensor
+from ..interface import Counts, Exclusion
+from .reductions import candidate_keys, counts, infinity, ops
+
+_MOST_IN_ONE_READ = 32
+_GROUP = 16  # More items than that are counted this many to a read.
+
+
+def counting_limit(classes: int, k: int, ties: bool) -> int:
+    """At 50,257 classes, each label past the first adds 0.6 ms, or 0.3 ms with ties.
+
+    Selection adds 0.15 ms for each step of k, whatever the width, and 600 ms for whole rows.
+    """
+    if k == classes and classes // 8 > _MOST_IN_ONE_READ:
+        return min(512, classes // 8)
+    return min(_MOST_IN_ONE_READ, 1 + (14_000 if ties else 7_000) * k // classes)
+
+
+def count_ahead(
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+) -> Counts:
+    mask, items = excluded.as_mask(scores.shape[1]), ids.shape[1]
+    pivots, ids = ops.sort_keys(pivots), ops.cast(ids, "int32")
+
+    def read_unless_padding(pivots: Tensor, ids: Tensor) -> list[Tensor]:
+        found: list[Tensor] = ops.shortcut(
+            ops.all(ids < 0),
+            lambda: [0 * ids] * (1 + ties),
+            lambda: _read(scores, mask, pivots, ids, ties)[1:],
+        )
+        return found
+
+    def count_stage(pivots: Tensor, ids: Tensor) -> list[Tensor]:
+        width = ids.shape[1]
+        if width <= _MOST_IN_ONE_READ:
+            return read_unless_padding(pivots, ids)
+
+        def rotate(_: Tensor, queues: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            """Takes a group off the front of each queue, and puts its counts on the back."""
+            front = [queue[:, :_GROUP] for queue in queues[:2]]
+            pairs = zip(queues, [*front, *read_unless_padding(*front)], strict=True)
+            return tuple(ops.concatenate([queue[:, _GROUP:], x], axis=1) for queue, x in pairs)
+
+        spare = -width % _GROUP
+        pivots = ops.concatenate([pivots, pivots[:, :spare]], axis=1)
+        ids = ops.concatenate([ids, 0 * ids[:, :spare] - 1], axis=1)
+        queues = (pivots, *[ids] * (2 + ties))
+        queues = keras.ops.fori_loop(0, ids.shape[1] // _GROUP, rotate, queues)
+        return [queue[:, :width] for queue in queues[2:]]
+
+    stops = _stages(items, scores.shape[1])
+    nans, *found = _read(scores, mask, pivots[:, : stops[0]], ids[:, : stops[0]], ties)
+    later = [count_stage(pivots[:, a:b], ids[:, a:b]) for a, b in itertools.pairwise(stops)]
+    return Counts(nans > 0, *(ops.concatenate(x, axis=1) for x in zip(found, *later, strict=True)))
+
+
+def _stages(items: int, classes: int) -> list[int]:
+    """Where to split a row's items, so that a stage of mere padding can be left out.
+
+    A stage costs one more read, which pays if the items in it would cost several.
+    """
+    if items > _MOST_IN_ONE_READ:
+        return [2, items]
+    return [2, 12, items] if items > _GROUP and classes >= 2048 and ops.targets_cpu() else [items]
+
+
+def _read(scores: Tensor, mask: Tensor, pivots: Tensor, ids: Tensor, ties: bool) -> list[Tensor]:
+    """The number of NaNs in each row, and then the fields of `Counts`."""
+    keys, columns = candidate_keys(scores, mask), ops.arange(scores.shape[1])
+    masks = []
+    for item in range(ids.shape[1]):
+        pivot = pivots[:, item : item + 1]
+        if ties:
+            masks += [keys > pivot, keys == pivot]
+        else:
+            wins_tie = columns < ids[:, item : item + 1]
+            masks.append(keys > pivot - ops.cast(wins_tie, ops.dtype(keys)))
+    nans, *found = counts([keys > infinity(keys), *masks])
+    return [nans, *(ops.stack(found[start :: 1 + ties], axis=1) for start in range(1 + ties))]

@@ -1,0 +1,55 @@
+"""Reductions over the last axis that XLA runs in one read.
+
+XLA fuses a reduction of several integer operands with what computes them, and vectorises it.
+A lone operand of over 32 elements is first stored in memory: 26 ms against 3. So a lone
+operand gets a second one, whose result must be used or XLA removes it again.
+"""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from ... import _backend
+from ..._backend import Tensor
+from ..._backend.xla import INFINITY_KEY, XlaOps
+
+ops = cast(XlaOps, _backend.ops)
+
+LONGEST_FUSED_ALONE = 32
+
+
+def reduce_together(kinds: tuple[str, ...], integers: list[Tensor]) -> Any:
+    if ops.is_fused():
+        return ops.reduce_together(kinds, integers, len(integers[0].shape) - 1)
+    return [getattr(ops, kind)(x, axis=-1) for kind, x in zip(kinds, integers, strict=True)]
+
+
+def counts(masks: Sequence[Tensor]) -> Any:
+    """The number of true entries of each mask, all of one shape."""
+    if len(masks) == 1 and _needs_second_operand(masks[0]):
+        count, rest = counts([masks[0], ~masks[0]])
+        return [ops.where(rest >= 0, count, 0)]
+    return reduce_together(("sum",) * len(masks), [ops.cast(mask, "int32") for mask in masks])
+
+
+def count(mask: Tensor) -> Tensor:
+    return counts([mask])[0]
+
+
+def maxima(integers: Tensor) -> Tensor:
+    if _needs_second_operand(integers):
+        return ops.maximum(*reduce_together(("max", "min"), [integers, integers]))
+    return ops.max(integers, axis=-1)
+
+
+def _needs_second_operand(x: Tensor) -> bool:
+    return ops.is_fused() and (x.shape[-1] or 0) >= LONGEST_FUSED_ALONE
+
+
+def infinity(keys: Tensor) -> int:
+    return INFINITY_KEY[ops.dtype(keys)]
+
+
+def candidate_keys(scores: Tensor, excluded: Tensor | None) -> Tensor:
+    """Sort keys, with that of -inf for what is excluded."""
+    keys = ops.sort_keys(scores)
+    return keys if excluded is None else ops.where(excluded, -infinity(keys), keys)

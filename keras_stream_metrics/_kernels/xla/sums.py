@@ -1,0 +1,66 @@
+"""Sums over dense labels, over elements and by class."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..._backend import Tensor
+from ..._state import words
+from .. import long_lists, portable
+from ..elements import outcomes
+from ..interface import Exclusion
+from .reductions import maxima, ops, reduce_together
+
+# The unweighted counts of fewer rows stay far below 2^24, so a plain sum is exact.
+_MANY_ROWS = 2**10
+_STEPS = 2**30 / words.LONGEST_RUN
+
+
+def summarize_grades(
+    grades: Tensor, excluded: Exclusion, min_grade: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    grades, mask = ops.cast(grades, "float32"), excluded.as_mask(ops.sizes(grades)[1])
+    grades = grades if mask is None else ops.where(mask, 0.0, grades)
+    keys, relevant = ops.sort_keys(grades), ops.cast(grades >= min_grade, "int32")
+    lowest, highest, count = reduce_together(("min", "max", "sum"), [keys, keys, relevant])
+    return ops.from_sort_keys(lowest), ops.from_sort_keys(highest), count
+
+
+def sum_elements(
+    predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: int | None
+) -> dict[str, Tensor]:
+    """XLA makes one pass of many sums, but only of integers does it add several at a time."""
+    if not ops.is_fused():
+        return portable.sum_elements(predictions, labels, right, weights, ignored)
+    terms = outcomes(predictions, labels, right, weights, ignored)
+    weighted = () if weights is None else ("kept", "right")
+    for name in weighted:  # Each weight is cut into two integers, of which a run cannot overflow.
+        if name == "kept":
+            largest = maxima(ops.bitcast(terms[name], "int32") & words.EXPONENT_BITS)[:, None]
+            unit = ops.maximum(ops.bitcast(largest, "float32"), 2.0**-90) * (2 / _STEPS)
+        units = terms[name] * (1 / unit)
+        terms[name], terms[f"{name}_rest"] = units, (units - ops.floor(units)) * _STEPS + 0.5
+    together = reduce_together(
+        ("sum",) * len(terms), [ops.cast(x, "int32") for x in terms.values()]
+    )
+    sums = {name: ops.cast(x, "float32") for name, x in zip(terms, together, strict=True)}
+    for name in weighted:
+        sums[name] = (sums[name] + sums.pop(f"{name}_rest") / _STEPS) * unit[:, 0]
+    return sums
+
+
+def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
+    if not whole or (ops.shape(values)[1] or _MANY_ROWS) >= _MANY_ROWS:
+        return portable.add_rows(state, values, source, whole)
+    sums = ops.look_up(keras.ops.pad(ops.sum(values, axis=1), [(1, 0)]), np.int32(source) + 1)
+    return words.add(state, ops.stack([sums, 0 * sums]))
+
+
+def segment_add(state: Tensor, ids: Tensor, values: Tensor) -> Tensor:
+    # Sorting the ids would bring sharded rows to one device.
+    if ops.may_shard_rows() or not long_lists.touches_few(state, ids):
+        return portable.segment_add(state, ids, values)
+    indices, sums = long_lists.touched_sums(state, ids, values)
+    flat = keras.ops.scatter_update(ops.reshape(state, (-1,)), indices[:, None], sums)
+    return ops.reshape(flat, state.shape)
