@@ -163,7 +163,7 @@ def as_on_an_accelerator():
     if BACKEND == "torch":
         from keras_stream_metrics._kernels import torch as kernels
 
-        return mock.patch.object(kernels, "cpu", kernels.plain)
+        return mock.patch.object(kernels, "_kernels_of", return_value=kernels.plain)
     return mock.patch.object(ops, "targets_cpu", return_value=False, create=True)
 
 

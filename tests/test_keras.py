@@ -268,7 +268,6 @@ def test_a_propensity_metric_made_in_a_layers_build():
             self.metric = ksm.PropensityPrecisionAtK(1, np.arange(1, 8))
 
         def call(self, scores):
-            self.metric.update_state(keras.ops.argmax(scores, axis=1), scores)
             return scores
 
     class Ranker(keras.Model):
@@ -279,12 +278,33 @@ def test_a_propensity_metric_made_in_a_layers_build():
         def call(self, scores):
             return self.scoring(scores)
 
+        def compute_metrics(self, x, y, y_pred, sample_weight=None):
+            self.scoring.metric.update_state(y, y_pred)
+            return self.get_metrics_result()
+
     model = Ranker()
     model.compile(loss=no_loss)
     scores = RNG.permutation(28).reshape(4, 7).astype("float32")
-    assert logs_of(model, scores, LABELS[:4]) == {"psp_at_1": 1}
+    assert logs_of(model, scores, scores.argmax(1)) == {"psp_at_1": 1}
     fresh = ksm.PropensityPrecisionAtK(1, np.arange(1, 8))
     assert evaluate(fresh, y_true=scores.argmax(1), y_pred=scores) == 1
+
+
+def test_a_metric_in_a_layer_of_a_functional_model():
+    """Its batch size is unknown as the model is built, which on JAX is a symbol."""
+
+    class Counting(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.metric = collection()
+
+        def call(self, scores):
+            self.metric.update_state(keras.ops.argmax(scores, axis=1), scores)
+            return scores
+
+    layer = Counting()
+    keras.Sequential([keras.Input((7,)), layer])(np.eye(7, dtype="float32"))
+    assert values(layer.metric)["mrr"] == 1
 
 
 def read_bibtex(part):

@@ -153,7 +153,7 @@ def test_one_nan_is_found_wherever_it_is(width, device):
     assert has_nan.tolist() == [True] * 13 + [False]
     assert ((ids >= -1) & (ids < width)).all()
     tensors = {"scores": scores, "pivots": scores[:, 1:2], "ids": as_ids(np.ones((14, 1)))}
-    order = ("scores", "excluded", "pivots", "ids", (False,))
+    order = ("scores", "excluded", "pivots", "ids", (10,), (False,))
     assert run("count_ahead", order, tensors, device)[0].tolist() == has_nan.tolist()
 
 
@@ -179,32 +179,42 @@ def test_a_top_k_that_breaks_ties_the_other_way_changes_nothing():
             return torch.return_types.topk((values, x.shape[-1] - 1 - places))
 
         with mock.patch.object(torch.Tensor, "topk", method), as_on_an_accelerator():
-            assert_same_top(run("top_k", order, {"scores": scores}, "hostile"), wanted)
+            ids = as_ids(wanted[0].clip(0))
+            tensors = {"scores": scores, "pivots": np.take_along_axis(scores, ids, 1), "ids": ids}
+            found = run(
+                "count_ahead",
+                ("scores", "excluded", "pivots", "ids", (6,), (True,)),
+                tensors,
+                "hostile",
+            )
+        assert_same_top([wanted[0], *found], wanted)
 
 
 @pytest.mark.parametrize(
-    ("width", "items", "ties", "dtype", "excluded"),
+    ("width", "items", "k", "ties", "dtype", "excluded"),
     [
-        (300, 1, False, "float16", None),
-        (3_001, 3, True, "bfloat16", "ids"),
-        (3_001, 20, False, "float32", "mask"),
-        (701, 40, True, "float32", "shared"),
+        (300, 1, 300, False, "float16", None),
+        (3_001, 3, 3_001, True, "bfloat16", "ids"),
+        (3_001, 20, 9, False, "float32", "mask"),
+        (20_011, 6, 9, True, "bfloat16", "ids"),
+        (701, 40, 50, True, "float32", "shared"),
     ],
     indirect=["dtype"],
 )
-def test_count_ahead(width, items, ties, dtype, excluded, device):
+def test_count_ahead(width, items, k, ties, dtype, excluded, device):
     scores = np.stack([hard_rows(width)[name] for name in ORDINARY]).astype("float32").astype(dtype)
     parts, left_out = exclusion(excluded, *scores.shape)
     ids = as_ids(np.random.default_rng(0).integers(0, width, (len(scores), items)))
+    ids[:, ::2] = sorted_by_numpy(scores, left_out, 2 * items)[0][:, : 2 * items : 4].clip(0)
     pivots = np.take_along_axis(scores, ids, 1)
     known = ~np.take_along_axis(left_out, ids, 1) & (pivots > -np.inf)
     known[:, 12:19] = False
     tensors = {"scores": scores, "pivots": pivots, "ids": np.where(known, ids, -1), **parts}
-    order = ("scores", "excluded", "pivots", "ids", (ties,))
+    order = ("scores", "excluded", "pivots", "ids", (k,), (ties,))
     found, wanted = (run("count_ahead", order, tensors, x) for x in (device, None))
     assert not found[0].any()
-    for mine, theirs in zip(found[1:], wanted[1:], strict=True):
-        np.testing.assert_array_equal(mine[known], theirs[known])
+    np.testing.assert_array_equal(found[1].clip(max=k)[known], wanted[1].clip(max=k)[known])
+    np.testing.assert_array_equal(*(x[-1][known & (wanted[1] < k)] for x in (found, wanted)))
     higher = (scores[:, None] > pivots[:, :, None]) & ~left_out[:, None]
     assert not ties or (wanted[1] == higher.sum(-1))[known].all()
 
@@ -221,7 +231,8 @@ def test_match_and_find_repeats(width, graded, device):
         ("find_repeats", ("labels", "grades")),
     ]:
         (found,), (wanted,) = (run(name, order, tensors, x) for x in (device, None))
-        np.testing.assert_array_equal(found, wanted)
+        real = labels >= 0 if name == "find_repeats" else ...
+        np.testing.assert_array_equal(found[real], wanted[real])
         assert 0 < np.count_nonzero(wanted) < wanted.size
 
 

@@ -123,8 +123,18 @@ class Ops:
         steps = width.bit_length() if isinstance(width, int) else 31
         return keras.ops.fori_loop(0, steps, halve, (low, low + width))[0]
 
-    def shortcut(self, applies: Tensor, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
-        """`general()`, or `fast()` where it `applies` and so gives the same."""
+    def shortcut(
+        self,
+        applies: Tensor,
+        fast: Callable[[], Any],
+        general: Callable[[], Any],
+        sorts: bool = False,
+    ) -> Any:
+        """`general()`, or `fast()` where it `applies` and so gives the same.
+
+        A branch makes the host wait for an accelerator, which under XLA is worth it only if
+        `general` `sorts` whole rows, and under torch never.
+        """
         return keras.ops.cond(applies, fast, general)
 
 

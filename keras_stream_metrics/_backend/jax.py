@@ -26,6 +26,9 @@ class JaxOps(XlaOps):
     minimum = staticmethod(jnp.minimum)
     where = staticmethod(jnp.where)
 
+    def shape(self, x: Tensor) -> tuple[Any, ...]:
+        return tuple(size if isinstance(size, int) else None for size in x.shape)
+
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return jnp.take_along_axis(x, columns, axis=1, mode="promise_in_bounds")
 

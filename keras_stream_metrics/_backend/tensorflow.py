@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import platform
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.python.framework.config import is_op_determinism_enabled
 from tensorflow.python.ops import control_flow_util
 
 from .default import Program, Runtime, Tensor
@@ -19,6 +21,12 @@ _STEPS = {"sum": tf.add, "max": tf.maximum, "min": tf.minimum}
 
 def _under_xla() -> bool:
     return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def allows_xla() -> bool:
+    """Keras never turns XLA on under op determinism, nor on an Apple GPU."""
+    is_apple_gpu = platform.system() == "Darwin" and not _has_only_cpus()
+    return not (is_apple_gpu or is_op_determinism_enabled())
 
 
 def _has_only_cpus() -> bool:
@@ -103,7 +111,9 @@ class TensorFlowRuntime(Runtime):
         def run(state: list[Tensor], tensors: dict[str, Tensor], layout: Any) -> Any:
             if tf.executing_eagerly() and not tf.config.functions_run_eagerly():
                 signature = _signature(tensors, batch_axes=layout[0])
-                return _traced_on_reuse(function, plan, layout, signature)(state, tensors)
+                return _traced_on_reuse(function, plan, layout, signature, allows_xla())(
+                    state, tensors
+                )
             if not _is_worth_one_kernel(tensors):
                 return function(plan, state, tensors, layout)
             # Called directly, it would warn of retracing in a model with five metrics.
@@ -147,7 +157,11 @@ def _replicas(variable: keras.Variable) -> Sequence[tf.Variable]:
 
 def _is_worth_one_kernel(tensors: dict[str, Tensor]) -> bool:
     """One XLA kernel saves a graph 0.05 to 0.3 ms an update, and takes 0.3 s for each shape."""
-    if tf.executing_eagerly() or _under_xla() or not (tensors and _has_only_cpus()):
+    if (
+        tf.executing_eagerly()
+        or _under_xla()
+        or not (tensors and _has_only_cpus() and allows_xla())
+    ):
         return False
     return all(x.shape.is_fully_defined() for x in tensors.values())
 
@@ -176,7 +190,7 @@ def _signature(tensors: dict[str, Tensor], batch_axes: int) -> tuple[Any, ...]:
 
 @functools.lru_cache(maxsize=128)
 def _traced_on_reuse(
-    function: Callable[..., Any], plan: Hashable, layout: Any, signature: tuple[Any, ...]
+    function: Callable[..., Any], plan: Hashable, layout: Any, signature: tuple[Any, ...], xla: bool
 ) -> Callable[..., Any]:
     """Runs op by op once, then as a graph: a trace costs some forty such runs."""
     calls = itertools.count()

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.backend.torch.random import get_device  # Its own module moved in Keras.
+from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from . import containers
 from .default import Ops, Patch, Program, Runtime, Tensor
@@ -115,9 +116,14 @@ class TorchOps(Ops):
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
         return torch.searchsorted(ascending.contiguous(), queries.contiguous())
 
-    def shortcut(self, applies: Tensor, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
-        is_known = not (is_tracing() or applies.is_meta)
-        return fast() if is_known and applies else general()
+    def shortcut(
+        self,
+        applies: Tensor,
+        fast: Callable[[], Any],
+        general: Callable[[], Any],
+        sorts: bool = False,
+    ) -> Any:
+        return fast() if applies.is_cpu and not is_tracing() and applies else general()
 
 
 def _on_device(x: Tensor) -> Tensor:
@@ -188,12 +194,33 @@ class TorchRuntime(Runtime):
     def read_global(self, variable: keras.Variable) -> np.ndarray:
         if not torch.distributed.is_initialized():
             return self.read_local(variable)
+        group, distribution = None, keras.distribution.distribution()
+        if isinstance(distribution, keras.distribution.ModelParallel):
+            group = distribution.device_mesh.backend_mesh.get_group(distribution.batch_dim_name)
         # The words are added on the host, as some devices have no float64.
-        copies = [
-            torch.empty_like(variable.value) for _ in range(torch.distributed.get_world_size())
-        ]
-        torch.distributed.all_gather(copies, variable.value.detach())
+        value = variable.value.detach()
+        copies = [torch.empty_like(value) for _ in range(torch.distributed.get_world_size(group))]
+        torch.distributed.all_gather(copies, value, group)
         return np.asarray(self.to_numpy(torch.stack(copies)).sum(axis=0, dtype=np.float64))
+
+
+def _own_rows(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Distributed tensors as this process's rows, whole. The sums are then its own, as ever."""
+    mesh = next((x.device_mesh for x in tensors.values() if isinstance(x, DTensor)), None)
+    if mesh is None:
+        return tensors
+    # Keras adds the sums up along the batch axis of its mesh alone.
+    batch_axis = getattr(keras.distribution.distribution(), "batch_dim_name", None)
+    names = mesh.mesh_dim_names or [None] * mesh.ndim
+    by_row = [Shard(0) if batch_axis in (None, name) else Replicate() for name in names]
+    whole, rows = [Replicate()] * mesh.ndim, tensors["y_pred"].shape[:1]
+
+    def own(x: Tensor) -> Tensor:
+        x = x if isinstance(x, DTensor) else DTensor.from_local(x, mesh, whole, run_check=False)
+        local = x.redistribute(mesh, by_row if x.shape[:1] == rows else whole).to_local()
+        return local.wait() if hasattr(local, "wait") else local
+
+    return {name: own(x) for name, x in tensors.items()}
 
 
 def _patched(patch: tuple[Tensor, ...]) -> Tensor:
@@ -207,7 +234,7 @@ def _traceable(function: Callable[..., Any], plan: Hashable) -> Program:
 
     @torch.compiler.allow_in_graph
     def run(_: str, state: list[Tensor], tensors: dict[str, Tensor], layout: Any) -> Any:
-        outputs = function(plan, [*map(_on_device, state)], tensors, layout)
+        outputs = function(plan, [*map(_on_device, state)], _own_rows(tensors), layout)
         return [tuple(x) if isinstance(x, Patch) else x for x in outputs]
 
     # It tells functions apart by their code and their arguments, and not by what they close over.

@@ -1,5 +1,6 @@
 """What JAX and TensorFlow share, as XLA compiles both."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,17 @@ class XlaOps(Ops):
         width = self.dtype(keys)[-2:]
         sign = -(2 ** (int(width) - 1))
         return self.bitcast(self.where(keys < 0, -keys | sign, keys), f"float{width}")
+
+    def shortcut(
+        self,
+        applies: Tensor,
+        fast: Callable[[], Any],
+        general: Callable[[], Any],
+        sorts: bool = False,
+    ) -> Any:
+        return (
+            super().shortcut(applies, fast, general) if sorts or self.targets_cpu() else general()
+        )
 
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
         """The "sum", "max" or "min" of each of several tensors of one shape and dtype."""

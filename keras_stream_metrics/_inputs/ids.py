@@ -32,11 +32,16 @@ def comparable(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
 
 def as_columns(ids: Tensor, width: int) -> Tensor:
     """Ids that are safe to index with. The caller masks those out of range."""
-    return ops.cast(ops.clip(ids, 0, width - 1), ops.index_dtype)
+    return ops.cast(ops.clip(ids, 0, _like(ids, width) - 1), ops.index_dtype)
 
 
 def within(ids: Tensor, width: int) -> Tensor:
-    return (ids >= 0) & (ids < width)
+    return (ids >= 0) & (ids < _like(ids, width))
+
+
+def _like(ids: Tensor, width: int | Tensor) -> int | Tensor:
+    """A size that is unknown while tracing is an int32 tensor."""
+    return ops.cast(width, ops.dtype(ids)) if runtime.is_tensor(width) else width
 
 
 def pad_columns(x: Tensor, count: int, padding: float) -> Tensor:

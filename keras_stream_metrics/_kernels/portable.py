@@ -38,9 +38,12 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
 
 
 def count_ahead(
-    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
-    """Where the items `ids`, which score `pivots`, stand. An id of -1 may get any count."""
+    """Where the items `ids`, which score `pivots`, stand. An id of -1 may get any counts.
+
+    So may an item with k or more ahead of it, as long as `ahead` is at least k.
+    """
     scores, has_nan = _candidates(scores, excluded)
     columns = ops.arange(scores.shape[1], dtype="int32")[None]
     return Counts(has_nan, *_count_ahead(scores, columns, _widened(pivots), ids, ties))
@@ -58,13 +61,16 @@ def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
 
 
 def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
-    """Whether a row holds the same id at a higher grade, or earlier at the same grade."""
+    """Whether a row holds the same id at a higher grade, or earlier at the same grade.
+
+    Padding may get either answer.
+    """
     places = ops.arange(ids.shape[1])
     better = places[None, :] < places[:, None]
     if grades is not None:
         own, other = grades[:, :, None], grades[:, None, :]
         better = (other > own) | ((other == own) & better)
-    return ops.any((ids[:, :, None] == ids[:, None, :]) & better, axis=2) & (ids >= 0)
+    return ops.any((ids[:, :, None] == ids[:, None, :]) & better, axis=2)
 
 
 def summarize_ids(ids: Tensor) -> IdSummary:

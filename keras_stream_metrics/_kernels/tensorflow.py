@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._backend import Tensor
+from .._backend.tensorflow import allows_xla
 from . import xla
 from .interface import Counts, Exclusion, TopK
 from .xla import add_rows, find_repeats, match, segment_add, summarize_ids
@@ -36,14 +37,16 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
 
 
 def count_ahead(
-    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
-    return _call(xla.count_ahead, (scores, excluded, pivots, ids), ties=ties)
+    return _call(xla.count_ahead, (scores, excluded, pivots, ids), k=k, ties=ties)
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
-    """Op by op, one label is cheaper than any selection, and each further one is not."""
-    return xla.counting_limit(classes, k, ties) if ops.is_fused() or _is_wide(classes) else 1
+    """Op by op, one label is cheaper than any selection, and a few than a sort."""
+    if ops.is_fused() or _is_worth_xla(classes):
+        return xla.counting_limit(classes, k, ties)
+    return max(1, min(32, k // 100))
 
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
@@ -56,15 +59,15 @@ def sum_elements(
     return _call(xla.sum_elements, (predictions, labels, right, weights), ignored=ignored)
 
 
-def _is_wide(width: int | None) -> bool:
-    return (width or 0) >= _NARROWEST_FUSED_ROW
+def _is_worth_xla(width: int | None) -> bool:
+    return (width or 0) >= _NARROWEST_FUSED_ROW and allows_xla()
 
 
 def _call(kernel: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Any:
     """Calls a kernel that works row by row, under XLA if its first argument is wide."""
     flat = tf.nest.flatten(arguments)
     tensors = [x for x in flat if x is not None]
-    if ops.is_fused() or not _is_wide(tensors[0].shape[1]):
+    if ops.is_fused() or not _is_worth_xla(tensors[0].shape[1]):
         return kernel(*arguments, **options)
     specs = tf.nest.map_structure(_spec_of, tuple(arguments))
     compiled = _compiled(kernel, tuple(options.items()), specs)

@@ -58,6 +58,7 @@ def _from_fewest(
         that_is_all,
         lambda: measure(*_order(_labels(batch, few), scores.fork(), request)),
         lambda: _from_fewest(counts[1:], batch, scores.fork(), request, measure),
+        sorts=request.depth is None,
     )
 
 
@@ -114,7 +115,9 @@ def _order_head(
 def _order_labels(
     labels: ListedLabels, scores: ScoreMatrix, request: Request, depth: int
 ) -> tuple[Order, Tensor, None]:
-    found, ids, (has_nan, ahead, tied) = scores.count_ahead(labels.distinct_ids, request.ties)
+    found, ids, (has_nan, ahead, tied) = scores.count_ahead(
+        labels.distinct_ids, depth, request.ties
+    )
     grades = ops.where(found, labels.items[1], 0.0) if labels.graded else ops.cast(found, "float32")
     slots = [ids, grades, ahead, tied]
     in_order = ids.shape[1] == 1 or ids.shape[1] > _FEW_LABELS

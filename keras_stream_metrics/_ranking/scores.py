@@ -43,13 +43,17 @@ class ScoreMatrix:
         """Up to how many labels a row `count_ahead` is cheaper than `top_k`."""
         return self._kernels.counting_limit(self.classes, k, ties)
 
-    def count_ahead(self, ids: Tensor, ties: bool) -> tuple[Tensor, Tensor, Counts]:
+    def count_ahead(self, ids: Tensor, k: int, ties: bool) -> tuple[Tensor, Tensor, Counts]:
         """Which of the ids are candidates, those ids among -1s, and where they stand."""
         columns = as_columns(ids, self.classes)
         own = ops.take(self._values, columns)
         found = (ids == ops.cast(columns, ops.dtype(ids))) & (own > -math.inf)
         ids = ops.where(found, columns, -1)
-        return found, ids, self._kernels.count_ahead(self._values, self._excluded, own, ids, ties)
+        return (
+            found,
+            ids,
+            self._kernels.count_ahead(self._values, self._excluded, own, ids, k, ties),
+        )
 
     def keys_at(self, ids: Tensor | None) -> Tensor:
         """Values that compare as the scores of `ids` do. `None` is every class."""

@@ -56,9 +56,11 @@ class Plan:
 
     def _convert(self, y_true: Any, y_pred: Any, weights: Any, exclude: Any) -> tuple[Any, Any]:
         tensors, layout = to_tensors(y_true, y_pred, weights, exclude, ranked=not self.compares)
-        for group in self.groups:
-            if group.reading.axis not in (-1, layout.batch_axes):  # The class count must be known.
-                layout = layout._replace(batch_axes=0)
+        # The class count must stay known, and so must the sizes that say `exclude` is shared.
+        moves_axis = any(x.reading.axis not in (-1, layout.batch_axes) for x in self.groups)
+        shape = ops.shape(tensors["exclude"]) if "exclude" in tensors else (None, None)
+        if moves_axis or len(shape) < 2 or shape[0] == 1:
+            layout = layout._replace(batch_axes=0)
         return tensors, tuple(layout)
 
     def split(self, state: Iterator[Tensor]) -> tuple[list[Tensor], dict[int, Tensor]]:

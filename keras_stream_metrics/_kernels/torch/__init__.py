@@ -1,17 +1,26 @@
-"""Kernels for PyTorch: Numba loops on a CPU, and torch's own operations anywhere else."""
+"""Kernels for PyTorch: Numba on a CPU, Triton on a GPU, and torch's own operations elsewhere."""
 
-from typing import cast
+import functools
+import importlib
+from typing import Any, cast
 
 from ..._backend import Tensor
 from ..interface import Kernels
 from . import plain
 
-try:
-    from . import cpu
-except ImportError:  # Without Numba or before torch 2.10, a CPU runs as any other device does.
-    cpu = plain  # type: ignore[misc]
-
 
 def kernels_for(x: Tensor) -> Kernels:
     """The kernels for the device that `x` is on."""
-    return cast(Kernels, cpu if x.is_cpu else plain)
+    return cast(Kernels, _kernels_of("cpu" if x.is_cpu else x.device.type))
+
+
+@functools.cache
+def _kernels_of(device: str) -> Any:
+    try:
+        if device == "cpu":
+            return importlib.import_module(".cpu", __name__)
+        if device == "cuda" and (gpu := importlib.import_module(".gpu", __name__)).can_build():
+            return gpu
+    except ImportError:  # Numba or Triton is absent, or torch is older than 2.10.
+        pass
+    return plain

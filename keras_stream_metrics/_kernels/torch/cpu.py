@@ -9,6 +9,7 @@ from ..._backend.torch import is_tracing
 from ..elements import OUTCOMES, outcome_names
 from ..interface import Counts, Exclusion, IdSummary, TopK
 from . import loops, plain, threads
+from .operators import empty, operator
 from .plain import add_rows, segment_add
 
 __all__ = [
@@ -36,7 +37,7 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
 
 
 def count_ahead(
-    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
     ahead, tied, has_nan = _count_ahead(_readable(scores), *excluded, _readable(pivots), ids, ties)
     return Counts(has_nan, ahead, tied if ties and _has_ties(tied) else None)
@@ -73,7 +74,7 @@ def sum_elements(
         return plain.sum_elements(predictions, labels, right, weights, ignored)
     names = outcome_names(predictions, labels, weights)
     predictions, labels = (_readable(x, 4) for x in (predictions, labels))
-    (sums,) = _empty(labels, len(OUTCOMES), torch.float32)
+    (sums,) = empty(labels, len(OUTCOMES), torch.float32)
     given = (right is not None, weights is not None, ignored is not None)
     loop = loops.sum_elements(ops.dtype(predictions), ops.dtype(labels), *given)
     threads.run(loop, 2 * labels.shape[1], predictions, labels, right, weights, sums, ignored)
@@ -90,37 +91,14 @@ def _has_ties(tied: Tensor) -> bool:
     return is_tracing() or not len(tied) or tied.numpy().max() > 1
 
 
-def _operator(schema: str, allocate: Any) -> Any:
-    """Registers a function that fills the outputs which `allocate` makes."""
-
-    def register(fill: Any) -> Any:
-        def run(*arguments: Any) -> Any:
-            outputs = allocate(*arguments)
-            fill(outputs, *arguments)
-            return outputs
-
-        name = f"keras_stream_metrics::{fill.__name__.lstrip('_')}"
-        operator = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
-        operator.register_fake(allocate)
-        # Outside a trace, torch's dispatch would only add 15 microseconds.
-        return lambda *arguments: (operator if is_tracing() else run)(*arguments)
-
-    return register
-
-
-def _empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:
-    shape = rows.shape[:1] if columns is None else (rows.shape[0], columns)
-    return tuple(rows.new_empty(shape, dtype=dtype) for dtype in dtypes)
-
-
 _EXCLUDED = "Tensor? excluded_ids, Tensor? excluded_mask"
 
 
-@_operator(
+@operator(
     f"(Tensor scores, {_EXCLUDED}, int k, bool ties) -> (Tensor, Tensor, Tensor, Tensor)",
     lambda scores, _, __, k, ties: (
-        *_empty(scores, k, torch.int64, torch.int64, torch.int64),
-        *_empty(scores, None, torch.bool),
+        *empty(scores, k, torch.int64, torch.int64, torch.int64),
+        *empty(scores, None, torch.bool),
     ),
 )
 def _top_k(outputs: Any, scores: Tensor, ids: Tensor, mask: Tensor, k: int, ties: bool) -> None:
@@ -129,12 +107,12 @@ def _top_k(outputs: Any, scores: Tensor, ids: Tensor, mask: Tensor, k: int, ties
     threads.run(loop, work, scores, ids, mask, *outputs, ties)
 
 
-@_operator(
+@operator(
     f"(Tensor scores, {_EXCLUDED}, Tensor pivots, Tensor ids, bool ties)"
     " -> (Tensor, Tensor, Tensor)",
     lambda scores, _, __, pivots, ids, ties: (
-        *_empty(scores, ids.shape[1], torch.int64, torch.int64),
-        *_empty(scores, None, torch.bool),
+        *empty(scores, ids.shape[1], torch.int64, torch.int64),
+        *empty(scores, None, torch.bool),
     ),
 )
 def _count_ahead(outputs: Any, scores: Tensor, ids: Tensor, mask: Tensor, *items: Any) -> None:
@@ -143,18 +121,18 @@ def _count_ahead(outputs: Any, scores: Tensor, ids: Tensor, mask: Tensor, *items
     threads.run(loop, work, scores, ids, mask, *outputs, *items)
 
 
-@_operator(
+@operator(
     "(Tensor label_ids, Tensor? grades, Tensor ids) -> (Tensor, Tensor)",
-    lambda label_ids, _, ids: _empty(ids, ids.shape[1], torch.float32, torch.bool),
+    lambda label_ids, _, ids: empty(ids, ids.shape[1], torch.float32, torch.bool),
 )
 def _match(outputs: Any, label_ids: Tensor, grades: Tensor, ids: Tensor) -> None:
     work = _WORK_OF_AN_ID * (label_ids.shape[1] + ids.shape[1])
     threads.run(loops.match(), work, ids, label_ids, grades, *outputs)
 
 
-@_operator(
+@operator(
     f"(Tensor grades, {_EXCLUDED}, float min_grade) -> (Tensor, Tensor, Tensor)",
-    lambda grades, *_: _empty(grades, None, torch.float32, torch.float32, torch.int64),
+    lambda grades, *_: empty(grades, None, torch.float32, torch.float32, torch.int64),
 )
 def _summarize_grades(
     outputs: Any, grades: Tensor, ids: Tensor, mask: Tensor, least: float
@@ -164,9 +142,9 @@ def _summarize_grades(
     threads.run(loop, grades.shape[1], grades, ids, mask, *outputs, threshold)
 
 
-@_operator(
+@operator(
     "(Tensor ids) -> (Tensor, Tensor)",
-    lambda ids: (*_empty(ids, None, torch.int64), *_empty(ids, 3, torch.float32)),
+    lambda ids: (*empty(ids, None, torch.int64), *empty(ids, 3, torch.float32)),
 )
 def _summarize_ids(outputs: Any, ids: Tensor) -> None:
     threads.run(loops.summarize_ids(), 4 * ids.shape[1], ids, *outputs)

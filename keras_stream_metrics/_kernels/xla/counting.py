@@ -23,7 +23,7 @@ def counting_limit(classes: int, k: int, ties: bool) -> int:
 
 
 def count_ahead(
-    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, ties: bool
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
     mask, items = excluded.as_mask(scores.shape[1]), ids.shape[1]
     pivots, ids = ops.sort_keys(pivots), ops.cast(ids, "int32")
@@ -33,6 +33,7 @@ def count_ahead(
             ops.all(ids < 0),
             lambda: [0 * ids] * (1 + ties),
             lambda: _read(scores, mask, pivots, ids, ties)[1:],
+            sorts=True,  # Reading for hundreds of places of padding takes as long as a sort.
         )
         return found
 

@@ -30,9 +30,7 @@ def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
         if grades is not None:
             own, other = grades[:, :, None], grades[:, None, :]
             better = (other > own) | ((other == own) & better)
-        return (count((ids[:, :, None] == ids[:, None, :]) & better) > 0) & (ids >= 0)
-    if not ops.targets_cpu():
-        return long_lists.find_repeats(ids, grades)
+        return count((ids[:, :, None] == ids[:, None, :]) & better) > 0
     # A plain sort, which takes a fifth of the time of an arg-sort, can rule repeats out.
     repeats = long_lists.repeats_previous(ops.sort(ids, axis=1))
     return ops.shortcut(

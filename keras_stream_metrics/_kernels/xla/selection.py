@@ -101,8 +101,7 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> _Selection:
         def with_others() -> Tensor:
             return ops.shortcut(ops.all(others <= _TIED_BLOCKS), with_few_others, in_row)
 
-        # A branch takes as long as reading a few rows again, and makes the host wait for a GPU.
-        if not ops.targets_cpu() or (ops.shape(scores)[0] or math.inf) * width < _SMALL_BATCH:
+        if (ops.shape(scores)[0] or math.inf) * width < _SMALL_BATCH:  # A branch would cost more.
             return in_row()
         return ops.shortcut(ops.all(others == 0), lambda: in_chosen, with_others)
 

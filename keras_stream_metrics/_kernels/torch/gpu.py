@@ -1,0 +1,172 @@
+"""The kernels for NVIDIA and AMD GPUs: the plain ones, with Triton for each read of the scores."""
+
+import functools
+from typing import Any
+
+import torch
+import triton
+
+from ..._backend import Tensor
+from ..interface import Counts, Exclusion, TopK
+from . import plain, selection
+from . import triton_kernels as kernels
+from .operators import empty, operator
+from .plain import (
+    add_rows,
+    find_repeats,
+    match,
+    segment_add,
+    sum_elements,
+    summarize_grades,
+    summarize_ids,
+)
+from .reader import Reader
+
+__all__ = [
+    "add_rows",
+    "count_ahead",
+    "counting_limit",
+    "find_repeats",
+    "match",
+    "segment_add",
+    "sum_elements",
+    "summarize_grades",
+    "summarize_ids",
+    "top_k",
+]
+
+_TILE = 4096  # Scores that a program holds at once.
+
+
+@functools.cache
+def can_build() -> bool:
+    """Triton needs a C compiler at run time, and fails as its driver starts if there is none."""
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except Exception:  # It has no error type of its own for this.
+        return False
+    return True
+
+
+def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
+    return selection.top_k(_reader(scores, excluded), k, ties)
+
+
+def count_ahead(
+    scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
+) -> Counts:
+    return selection.count_ahead(_reader(scores, excluded), pivots, ids, k, ties)
+
+
+def counting_limit(classes: int, k: int, ties: bool) -> int:
+    if k == classes and classes // 8 > 32:
+        return min(512, classes // 8)
+    return max(plain.counting_limit(classes, k, ties), _TritonReader.cheapest_count)
+
+
+def _reader(scores: Tensor, excluded: Exclusion) -> Reader:
+    return (Reader if scores.dtype == torch.float64 else _TritonReader)(scores, excluded)
+
+
+class _TritonReader(Reader):
+    cheapest_count = 3  # On an H100, counting lost to selection from about four labels.
+
+    @functools.cached_property
+    def _source(self) -> tuple[Tensor, Tensor, Tensor]:
+        ids, mask = self.excluded
+        return self.scores, mask, None if ids is None else _mark_bits(ids, self.width)[0]
+
+    def peaks(self, size: int) -> Tensor:
+        self._peaks, self._counts = _block_peaks(*self._source, size)
+        return self._peaks
+
+    def blocks(self, blocks: Tensor, size: int) -> Tensor:
+        return _read_blocks(*self._source, blocks, size)[0]
+
+    def count_equal(self, last: Tensor, blocks: Tensor, values: Tensor) -> Tensor:
+        """A block that was not chosen holds the k-th score only as its maximum."""
+        elsewhere = (self._counts * (self._peaks == last)).scatter_(1, blocks, 0)
+        return (
+            elsewhere.sum(1, dtype=torch.int32) + (values == last).sum(1, dtype=torch.int32).long()
+        )
+
+    def count_ahead(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
+        totals = _count_on_gpu(*self._source, pivots, ids, ties)[0].long()
+        return Counts(totals[:, 2, 0] > 0, totals[:, 0], totals[:, 1] if ties else None)
+
+
+def _launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> None:
+    if all(grid):
+        with torch.cuda.device_of(first):
+            kernel[grid](first, *arguments)
+
+
+def _where_to_read(scores: Tensor, mask: Tensor, bits: Tensor) -> tuple[Any, ...]:
+    """A single row of exclusions serves every row, with a stride of 0."""
+    rows, width = scores.shape
+    if mask is not None:
+        mask = mask.view(torch.int8).expand(rows, width)
+    mask_strides = (0, 0) if mask is None else mask.stride()
+    bits_stride = 0 if bits is None or len(bits) == 1 else bits.stride(0)
+    return scores, *scores.stride(), mask, *mask_strides, bits, bits_stride, width
+
+
+_SOURCE = "Tensor scores, Tensor? mask, Tensor? bits"
+
+
+@operator(
+    "(Tensor ids, SymInt width) -> (Tensor[])",
+    lambda ids, width: [ids.new_zeros((ids.shape[0], (width + 31) // 32), dtype=torch.int32)],
+)
+def _mark_bits(outputs: Any, ids: Tensor, width: int) -> None:
+    """A mask of bytes would be half as large as half-float scores."""
+    (bits,), (rows, count) = outputs, ids.shape
+    grid = (rows * triton.cdiv(count, 256),)
+    _launch(kernels.mark_bits, grid, ids, *ids.stride(), count, bits, bits.stride(0), width, 256)
+
+
+@operator(
+    f"({_SOURCE}, int size) -> (Tensor, Tensor)",
+    lambda scores, _, __, size: empty(
+        scores, -(-scores.shape[1] // size), torch.float32, torch.int32
+    ),
+)
+def _block_peaks(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, size: int) -> None:
+    grid = (len(scores) * triton.cdiv(outputs[0].shape[1], _TILE // size),)
+    source = _where_to_read(scores, mask, bits)
+    _launch(kernels.block_peaks, grid, *source, *outputs, size, _TILE // size)
+
+
+@operator(
+    f"({_SOURCE}, Tensor blocks, int size) -> (Tensor[])",
+    lambda scores, _, __, blocks, size: [*empty(scores, blocks.shape[1] * size, torch.float32)],
+)
+def _read_blocks(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *wanted: Any) -> None:
+    (blocks, size), source = wanted, _where_to_read(scores, mask, bits)
+    arguments = blocks.contiguous(), blocks.shape[1], *outputs, size
+    _launch(kernels.read_blocks, (blocks.numel(),), *source, *arguments)
+
+
+@operator(
+    f"({_SOURCE}, Tensor pivots, Tensor ids, bool ties) -> (Tensor[])",
+    lambda scores, _, __, pivots, ids, ties: [
+        ids.new_zeros((ids.shape[0], 3, ids.shape[1]), dtype=torch.int32)
+    ],
+)
+def _count_on_gpu(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *wanted: Any) -> None:
+    (pivots, ids, ties), (rows, width) = wanted, scores.shape
+    items = min(16, triton.next_power_of_2(ids.shape[1]))
+    step = _TILE // 2 // items
+    span = min(4 * _TILE, triton.cdiv(triton.next_power_of_2(width), step) * step)
+    grid = (rows * triton.cdiv(width, span), triton.cdiv(ids.shape[1], items))
+    arguments = (
+        pivots.contiguous(),
+        ids.contiguous(),
+        ids.shape[1],
+        *outputs,
+        ties,
+        items,
+        span,
+        step,
+    )
+    _launch(kernels.count_ahead, grid, *_where_to_read(scores, mask, bits), *arguments)

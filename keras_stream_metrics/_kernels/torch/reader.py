@@ -1,0 +1,108 @@
+"""The reads of whole rows of scores that `selection.py` needs, in torch's own operations."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._backend import Tensor, ops
+from ..._backend.torch import is_tracing
+from ..interface import Counts, Exclusion
+
+_ELEMENTS_AT_ONCE = 2**19  # These stay in a CPU's cache.
+
+
+class Reader:
+    """Scores `[rows, width]`, with -inf for what is excluded. No read copies them whole."""
+
+    cheapest_count = 0  # Up to this many items, `count_ahead` costs less than any selection.
+
+    def __init__(self, scores: Tensor, excluded: Exclusion) -> None:
+        self.scores, self.excluded, self.width = comparable(scores), excluded, scores.shape[1]
+
+    @cached_property
+    def _mask(self) -> Tensor:
+        return self.excluded.as_mask(self.width)
+
+    def whole(self) -> Tensor:
+        return _candidates(self.scores, self._mask)
+
+    def peaks(self, size: int) -> Tensor:
+        """The maximum of each block, NaN if it holds one. The last block may be short."""
+        if self._mask is None:
+            return _peaks(self.scores, None, size)[0]
+        return by_chunks(_peaks, self.scores, self._mask, size=size)[0]
+
+    def blocks(self, blocks: Tensor, size: int) -> Tensor:
+        """The scores of `[rows, k]` blocks, end to end, with -inf past the row."""
+        columns = torch.add(ops.constant(np.arange, size), blocks[:, :, None], alpha=size).flatten(
+            1
+        )
+        inside = columns.clamp_max(self.width - 1)
+        left_out = columns != inside
+        if self._mask is not None:
+            left_out |= self._mask.expand(self.scores.shape).gather(1, inside)
+        return _candidates(self.scores.gather(1, inside), left_out)
+
+    def count_equal(self, last: Tensor, blocks: Tensor, values: Tensor) -> Tensor:
+        """How many scores equal `last`, the k-th best of the `values` of the best `blocks`."""
+        equal = self.scores == last
+        return count(equal if self._mask is None else equal.masked_fill_(self._mask, False))
+
+    def count_ahead(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
+        return Counts(*by_chunks(_count_ahead, self.scores, self._mask, pivots, ids, ties=ties))
+
+
+def comparable(scores: Tensor) -> Tensor:
+    """Few operations take 8-bit floats."""
+    return scores.bfloat16() if scores.itemsize == 1 else ops.rounded(scores)
+
+
+def _candidates(scores: Tensor, mask: Tensor | None) -> Tensor:
+    return (
+        scores if mask is None else torch.where(mask, ops.constant(np.float32, -math.inf), scores)
+    )
+
+
+def _peaks(scores: Tensor, mask: Tensor, size: int) -> list[Tensor]:
+    scores, whole = _candidates(scores, mask), scores.shape[1] // size * size
+    peaks = scores[:, :whole].unflatten(1, (-1, size)).amax(2)
+    if whole == scores.shape[1]:
+        return [peaks]
+    return [torch.cat([peaks, scores[:, whole:].amax(1, keepdim=True)], 1)]
+
+
+def _count_ahead(scores: Tensor, mask: Tensor, pivots: Tensor, ids: Tensor, ties: bool) -> Any:
+    scores, found = _candidates(scores, mask), []
+    for pivot, own in zip(pivots.split(1, 1), ids.split(1, 1), strict=True):
+        higher, equal = scores > pivot, scores == pivot
+        if ties:
+            found.append([count(higher), count(equal)])
+        else:
+            found.append([count(higher | (equal & (ops.arange(scores.shape[1]) < own)))])
+    return [scores.amax(1).isnan(), *(torch.stack(x, 1) for x in zip(*found, strict=True))]
+
+
+def count(mask: Tensor) -> Tensor:
+    """The true entries of each row. A plain sum would first copy the mask as int64."""
+    whole = mask.shape[1] // 128 * 128
+    if mask.shape[1] < 1024 or is_tracing():
+        return mask.sum(1)
+    runs = mask[:, :whole].view(torch.uint8).unflatten(1, (-1, 128)).sum(2, dtype=torch.uint8)
+    return torch.cat([runs, mask[:, whole:].view(torch.uint8)], 1).sum(1)
+
+
+def by_chunks(kernel: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
+    """Calls a row-by-row kernel on part of the rows at a time, to keep its copies small."""
+    rows, width = tensors[0].shape
+    if is_tracing() or rows * width <= _ELEMENTS_AT_ONCE:
+        return kernel(*tensors, **options)
+    step = max(1, _ELEMENTS_AT_ONCE // width if tensors[0].is_cpu else (rows + 1) // 2)
+    pieces = [
+        kernel(*(x if x is None or len(x) == 1 else x[i : i + step] for x in tensors), **options)
+        for i in range(0, rows, step)
+    ]
+    return [torch.cat(parts) for parts in zip(*pieces, strict=True)]
