@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from . import report
-from .cases import all_cases
+from .cases import all_cases, gpu_cases
 
 
 def main() -> None:
@@ -47,7 +47,7 @@ def run_cases(arguments: argparse.Namespace) -> None:
     from . import interfaces, measure  # These load the backend.
 
     rng, results = np.random.default_rng(arguments.seed), []
-    for case in list(all_cases(rng)):
+    for case in [*all_cases(rng), *(gpu_cases() if interfaces.has_gpu() else [])]:
         title = f"{case.group}: {case.name}"
         if re.search(arguments.only, title) and interfaces.exists(case.interface):
             results.append(measure.measure(case, rng, arguments.seconds))

@@ -40,6 +40,20 @@ def _size(group: str, rows: int, classes: int, **rest: Any) -> Case:
     return Case(group, f"{rows:,} x {classes:,}", rows, classes, **rest)
 
 
+def gpu_cases() -> Iterator[Case]:
+    """Batches as large as a GPU is given, which run only where there is one."""
+    group = "large batches"
+    yield Case(group, "8,192 x 128,256, bfloat16", 8_192, 128_256, 5, 1, dtype="bfloat16")
+    yield _size(group, 1_024, 1_000_003, k=20)
+    yield _size(group, 4_096, 50_257)
+    yield Case(group, "4,096 x 50,257, 15 metrics", 4_096, metrics=FIVE_MEASURES)
+    one_label = {"k": 5, "labels": 1, "metrics": ("hit_rate@k",), "rivals": ("keras TopKAccuracy",)}
+    yield _size(group, 1_024, 1_000, **one_label)
+    yield Case(
+        group, "1,024 x 1,000, torch.compile", 1_024, 1_000, interface="torch.compile", **one_label
+    )
+
+
 def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("headline", "256 x 50,257", rivals=(TOP_K, READ, KERAS_PRECISION))
     yield Case("headline", "15 metrics", metrics=FIVE_MEASURES, rivals=(TOP_K, "PrecisionAtK"))
@@ -124,9 +138,6 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case("metrics", f"map, {labels} labels", labels=labels, metrics=("map",))
     yield Case("metrics", "map, up to 100 labels", labels=100, long_tailed=True, metrics=("map",))
     yield Case(
-        "metrics", "map, 50 labels, ties", labels=50, metrics=("map",), options={"ties": "average"}
-    )
-    yield Case(
         "metrics", "r_precision, 50 of multi-hot", labels=50, form="dense", metrics=("r_precision",)
     )
     yield Case(
@@ -139,7 +150,6 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     )
     for option, value in [
         ("class_id", 7),
-        ("ties", "average"),
         ("uncertainty", True),
         ("average", "macro"),
         ("ignore_class", 0),

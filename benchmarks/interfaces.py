@@ -17,6 +17,11 @@ def exists(interface: str) -> bool:
     return _ONLY_ON.get(interface, BACKEND) == BACKEND
 
 
+def has_gpu() -> bool:
+    """Keras puts tensors on a GPU if there is one, and every case then runs there."""
+    return "cpu" not in str(keras.ops.zeros(1).device).lower()
+
+
 def place(x: Any, interface: str, dtype: str | None = None) -> Any:
     return x if interface == "numpy" or x is None else keras.ops.convert_to_tensor(x, dtype)
 

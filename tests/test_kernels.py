@@ -136,10 +136,10 @@ def test_top_k(width, k, dtype, excluded, device):
 
 @pytest.mark.parametrize("others", [0, 1, 8, 9])
 def test_the_last_group_is_counted_in_blocks_that_were_not_chosen(others, device):
-    scores = -np.arange(12 * 50_257, dtype="float32").reshape(12, -1) - 1
+    scores = -np.arange(42 * 50_257, dtype="float32").reshape(42, -1) - 1
     scores[1, np.arange(10 + others) * 2_000 + 5], scores[1, 2_000 * (9 + others) + 6] = 0, 0
     found = run("top_k", ("scores", "excluded", (10,), (True,)), {"scores": scores}, device)
-    assert found[3][:, -1].tolist() == [1, 11 + others, *[1] * 10]
+    assert found[3][:, -1].tolist() == [1, 11 + others, *[1] * 40]
 
 
 @pytest.mark.parametrize("width", [100, 50_257])

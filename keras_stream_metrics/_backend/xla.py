@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import numpy as np
 
 from .default import Ops, Tensor
@@ -42,9 +43,10 @@ class XlaOps(Ops):
         general: Callable[[], Any],
         sorts: bool = False,
     ) -> Any:
-        return (
-            super().shortcut(applies, fast, general) if sorts or self.targets_cpu() else general()
-        )
+        return self.cond(applies, fast, general) if sorts or self.targets_cpu() else general()
+
+    def cond(self, predicate: Tensor, true: Callable[[], Any], false: Callable[[], Any]) -> Any:
+        return keras.ops.cond(predicate, true, false)
 
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
         """The "sum", "max" or "min" of each of several tensors of one shape and dtype."""

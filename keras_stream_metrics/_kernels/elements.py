@@ -41,8 +41,7 @@ def outcomes(
             if ops.dtype(predictions) == ops.dtype(labels)
             else ops.cast(predictions, dtype) == ops.cast(labels, dtype)
         )
-    can_be_ignored = ignored is not None and (ignored >= 0 or "uint" not in ops.dtype(labels))
-    kept = counted = labels != ignored if can_be_ignored else right | True
+    kept = counted = is_kept(labels, ignored)
     if weights is None:
         found = {"kept": kept, "right": right & kept}
     else:
@@ -57,6 +56,13 @@ def outcomes(
     }
     names = outcome_names(predictions, labels, weights)
     return found | {name: tests[name]() & counted for name in names[2:]}
+
+
+def is_kept(labels: Tensor, ignored: int | None) -> Tensor:
+    labels = widened(labels)
+    if ignored is None or (ignored < 0 and "uint" in ops.dtype(labels)):
+        return ops.full(ops.sizes(labels), True, "bool")
+    return labels != ignored
 
 
 def is_bad_weight(weights: Tensor) -> Tensor:

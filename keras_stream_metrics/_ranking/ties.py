@@ -5,6 +5,9 @@ in which each item takes each of the group's ranks equally often.
 """
 
 from functools import cached_property
+from typing import Any
+
+import keras
 
 from .._backend import Tensor, ops
 from .._kernels import TopK
@@ -71,39 +74,52 @@ class TiedOrder(Order):
         )
         return ops.sum(first, axis=1, keepdims=True), ahead, size
 
-    def _first_hit_by_place(self, places: int) -> tuple[Tensor, Tensor]:
-        """The first ranks of that group, and the chance that the first hit is at each."""
-        (rivals, ahead, size), place = self._first_hits, first_ranks(places)
-        # The chance of a hit at each place, given none before it.
+    def _first_hit_at(self, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The ranks of these places in that group, and the chance of a first hit at each or none.
+
+        The chances are given that no earlier place holds a hit.
+        """
+        rivals, ahead, size = self._first_hits
         hazard = ops.minimum(rivals / ops.maximum(size + 1 - place, 1.0), 1.0)
         missed = ops.cumprod(1 - hazard, axis=1)
-        return ahead + place, ops.concatenate(
-            [hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1
-        )
+        chance = ops.concatenate([hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1)
+        return ahead + place, chance, missed[:, -1:]
 
     @cached_property
-    def _shallow_first_hit(self) -> tuple[Tensor, Tensor]:
-        return self._first_hit_by_place(self.depth)
+    def _shallow_first_hit(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self._first_hit_at(first_ranks(self.depth))
 
     def first_hit(self, discount: Discount, k: Cutoffs) -> Tensor:
         if self.labels.width == 1:
             return self.total(self.relevant_slots, discount, k)
         if self.depth <= _SHALLOW:
-            return _expected(self._shallow_first_hit, discount, k)
-        rivals, _, size = self._first_hits
+            return _expected(*self._shallow_first_hit[:2], discount, k)
+        (rivals, _, size), alone = self._first_hits, self.total(self.first_group, discount, k)
 
-        def by_place(places: int) -> Tensor:
-            return _expected(self._first_hit_by_place(places), discount, k)
+        def up_to(places: int, pieces: int = 1) -> Tensor:
+            """In pieces, so that nothing is as large as the scores."""
+            step = -(-places // pieces)
+
+            def add_piece(_: Any, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+                place, unhit, total = state
+                ranks, chance, missed = self._first_hit_at(place)
+                return (
+                    place + step,
+                    unhit * missed,
+                    total + _expected(ranks, chance * unhit, discount, k),
+                )
+
+            start = (first_ranks(step), 0 * rivals + 1, 0 * alone)
+            return keras.ops.fori_loop(0, pieces, add_piece, start)[2]
 
         def with_rivals() -> Tensor:
             if self.depth <= _SMALL_GROUP:
-                return by_place(self.depth)
+                return up_to(self.depth)
             all_small = ops.all(size <= _SMALL_GROUP)
             return ops.shortcut(
-                all_small, lambda: by_place(_SMALL_GROUP), lambda: by_place(self.depth)
+                all_small, lambda: up_to(_SMALL_GROUP), lambda: up_to(self.depth, 32)
             )
 
-        alone = self.total(self.first_group, discount, k)
         return ops.shortcut(ops.all(rivals <= 1), lambda: alone, with_rivals)
 
     def precision_sum(self, k: Cutoffs) -> Tensor:
@@ -115,8 +131,7 @@ class TiedOrder(Order):
         return self.total(relevant * offset, reciprocal, k) + self.total(relevant * share, None, k)
 
 
-def _expected(outcomes: tuple[Tensor, Tensor], discount: Discount, k: Cutoffs) -> Tensor:
-    ranks, chances = outcomes
+def _expected(ranks: Tensor, chances: Tensor, discount: Discount, k: Cutoffs) -> Tensor:
     return ops.sum(chances * within_cutoff(ranks, discount, k.k), axis=2)
 
 

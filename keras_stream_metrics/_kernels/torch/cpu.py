@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..._backend import Tensor, ops
@@ -10,7 +11,7 @@ from ..elements import OUTCOMES, outcome_names
 from ..interface import Counts, Exclusion, IdSummary, TopK
 from . import loops, plain, threads
 from .operators import empty, operator
-from .plain import add_rows, segment_add
+from .plain import segment_add
 
 __all__ = [
     "add_rows",
@@ -79,6 +80,19 @@ def sum_elements(
     loop = loops.sum_elements(ops.dtype(predictions), ops.dtype(labels), *given)
     threads.run(loop, 2 * labels.shape[1], predictions, labels, right, weights, sums, ignored)
     return {name: x for name, x in zip(OUTCOMES, sums.unbind(1), strict=True) if name in names}
+
+
+def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
+    if is_tracing():
+        return plain.add_rows(state, values, source, whole)
+    sums, indices = state.new_empty(state.shape), ops.constant(_in_one_row, source)
+    pairs = [x.flatten(1) for x in (state, sums)]
+    threads.run(loops.add_rows(), 0, indices, values, values.shape[0], *pairs)
+    return sums
+
+
+def _in_one_row(source: Any) -> np.ndarray:
+    return np.array(source, np.int64).reshape(1, -1)
 
 
 def _readable(x: Tensor, smallest: int = 2) -> Tensor:

@@ -1,8 +1,8 @@
 """Numba loops, each of which reads its input once, and compiles on first use.
 
 They compare the bits of a float as an integer of the same order, so no precision is
-converted. `arguments` are those of the operator in `cpu.py`, by position. The first three
-are the rows to read, and the ids and the mask that are excluded from them.
+converted. `arguments` are those that `cpu.py` gives to `threads.run`, by position. Where items
+can be excluded, the first three are the rows to read, the excluded ids and the excluded mask.
 """
 
 import functools
@@ -333,3 +333,22 @@ def sum_elements(
             sums[4], sums[5], sums[6] = fractions, nan_labels, bad_weights
 
     return row_loop(loop, fastmath={"reassoc"})
+
+
+@functools.cache
+def add_rows() -> Any:
+    def loop(start: int, stop: int, arguments: Any) -> None:
+        totals = np.zeros(width_of(arguments, 2) + 1)  # The last is for the source -1.
+        for term in range(len(totals) - 1):
+            total = 0.0
+            for value in row_of(arguments, 1, term, np.float32):
+                total += value
+            totals[term] = total
+        high, low = row_of(arguments, 3, 0, np.float32), row_of(arguments, 3, 1, np.float32)
+        new_high, new_low = row_of(arguments, 4, 0, np.float32), row_of(arguments, 4, 1, np.float32)
+        for slot, term in enumerate(row_of(arguments, 0, 0, np.int64)):
+            total = np.float64(high[slot]) + low[slot] + totals[term]
+            new_high[slot] = total
+            new_low[slot] = total - new_high[slot]
+
+    return row_loop(loop)

@@ -19,7 +19,7 @@ _DEEPEST_BY_ARG_MAX = 32
 _WIDEST_PAIRWISE = 128
 # Among bfloat16 scores, the k-th seldom ties with the maxima of more other blocks than this.
 _TIED_BLOCKS = 8
-_SMALL_BATCH = 2**19
+_SMALL_BATCH = 2**21
 
 
 class _Selection(NamedTuple):

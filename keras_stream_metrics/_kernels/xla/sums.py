@@ -8,7 +8,7 @@ import numpy as np
 from ..._backend import Tensor
 from ..._state import words
 from .. import long_lists, portable
-from ..elements import outcomes
+from ..elements import is_kept, outcomes
 from ..interface import Exclusion
 from .reductions import maxima, ops, reduce_together
 
@@ -35,10 +35,11 @@ def sum_elements(
         return portable.sum_elements(predictions, labels, right, weights, ignored)
     terms = outcomes(predictions, labels, right, weights, ignored)
     weighted = () if weights is None else ("kept", "right")
+    if weighted:  # From the arguments, as XLA would store a term that has two readers.
+        exponents = ops.bitcast(weights, "int32") & words.EXPONENT_BITS
+        largest = maxima(exponents * ops.cast(is_kept(labels, ignored), "int32"))[:, None]
+        unit = ops.maximum(ops.bitcast(largest, "float32"), 2.0**-90) * (2 / _STEPS)
     for name in weighted:  # Each weight is cut into two integers, of which a run cannot overflow.
-        if name == "kept":
-            largest = maxima(ops.bitcast(terms[name], "int32") & words.EXPONENT_BITS)[:, None]
-            unit = ops.maximum(ops.bitcast(largest, "float32"), 2.0**-90) * (2 / _STEPS)
         units = terms[name] * (1 / unit)
         terms[name], terms[f"{name}_rest"] = units, (units - ops.floor(units)) * _STEPS + 0.5
     together = reduce_together(
