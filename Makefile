@@ -5,8 +5,11 @@ OLDEST_KERAS := $(shell sed -n 's/.*"keras>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 BIN := .venv/bin
 FAST_TESTS := cases collection contract defaults own_measure padding refusals
 export TF_CPP_MIN_LOG_LEVEL ?= 2
+# Tests and benchmarks load several frameworks, none of which may take a whole GPU.
+export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
+export TF_FORCE_GPU_ALLOW_GROWTH ?= true
 
-.PHONY: demo check test lint docs benchmark dist test-oldest-keras test-package
+.PHONY: demo check test lint docs benchmark dist test-oldest-keras test-package test-triton
 .SECONDARY:
 
 demo: .venv-$(BACKEND)/ready
@@ -18,7 +21,7 @@ check: lint
 # Two jobs at a time, the longest first. Threads that spin would take the other job's core.
 test: export OMP_WAIT_POLICY = PASSIVE
 test: .venv/ready
-	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-oldest-keras test-package lint docs
+	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-oldest-keras test-triton test-package lint docs
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -39,6 +42,11 @@ test-oldest-keras: $(BACKENDS:%=test-oldest-keras-%)
 
 test-oldest-keras-%: .venv/keras-$(OLDEST_KERAS)
 	KERAS_BACKEND=$* PYTHONPATH=$< $(BIN)/python -m pytest -m oldest_keras
+
+# Triton stands apart, so that the other tests see a machine without it.
+test-triton: export TRITON_INTERPRET ?= $(shell nvidia-smi >/dev/null 2>&1; echo $$(($$? != 0)))
+test-triton: .venv/triton
+	KERAS_BACKEND=torch PYTHONPATH=$< $(BIN)/python -m pytest tests/test_triton.py
 
 test-package: $(BACKENDS:%=test-package-%)
 
@@ -64,6 +72,10 @@ dist: .venv/ready
 
 .venv/keras-%: .venv/ready
 	$(BIN)/pip install -q --no-deps --upgrade --target $@ keras==$*
+	touch $@
+
+.venv/triton: .venv/ready
+	$(BIN)/pip install -q --no-deps --upgrade --target $@ --group triton
 	touch $@
 
 # An environment with one backend alone.

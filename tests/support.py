@@ -134,6 +134,15 @@ def random_rows(seed, count, classes, labels=3, graded=False, excluded=0, levels
     return rows
 
 
+def with_ties(rows, *places):
+    """Makes three scores equal from each of these ranks. The reference tries all their orders."""
+    for row in rows:
+        order = np.argsort(-row.scores)
+        for place in places:
+            row.scores[order[place : place + 3]] = row.scores[order[place]]
+    return rows
+
+
 def as_batch(rows, form="ids", width=None):
     """The arguments of `update_state`, with labels in the given form."""
     ids, excluded = [list(row.grades) for row in rows], [sorted(row.excluded) for row in rows]

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .support import BACKEND, only_on, run_python
 
+ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
 SCENARIO = ("-m", f"tests.distributed.on_{BACKEND}")
 
 
@@ -15,10 +16,15 @@ def free_ports():
 
 @only_on("jax", "tensorflow")
 def test_two_devices():
-    run_python(*SCENARIO)
+    run_python(*SCENARIO, **ENVIRONMENT)
 
 
 def test_two_processes():
     ports = free_ports()
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda rank: run_python(*SCENARIO, rank, *ports), range(2)))
+        list(
+            pool.map(
+                lambda rank: run_python(*SCENARIO, rank, *ports, **ENVIRONMENT),
+                range(2),
+            )
+        )

@@ -162,6 +162,7 @@ def test_attributes_are_not_shared_between_metrics_and_may_change():
         {"one": 1, "two": 0},
     ]
     two.enough = 1
+    assert two.get_config()["enough"] == 1
     assert [evaluate(two, ROW), evaluate(metrics, ROW)] == [1, {"one": 1, "two": 1}]
 
 
@@ -186,6 +187,14 @@ def test_it_is_saved_and_merged_with_its_own_options(metric, unlike, tmp_path):
         ROW["y_pred"], np.int32([0]), verbose=0
     )
     assert logs[1] == close(wanted)
+
+
+def test_the_config_holds_an_argument_as_it_was_given():
+    class Halved(EnoughHits):
+        def __init__(self, k, enough, **options):
+            super().__init__(k, enough / 2, **options)
+
+    assert pickle.loads(pickle.dumps(Halved(2, 4))).enough == 2
 
 
 def test_a_subclass_that_sets_options_itself_can_be_copied():

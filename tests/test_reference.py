@@ -24,6 +24,7 @@ from .support import (
     only_on,
     random_rows,
     values,
+    with_ties,
 )
 
 CLASSES = 5
@@ -80,14 +81,6 @@ def ways(monkeypatch):
     spy("_order_head", "selected")
     spy("best_labels", "shortened")
     return taken
-
-
-def with_ties(rows, *places):
-    for row in rows:
-        order = np.argsort(-row.scores)
-        for place in places:
-            row.scores[order[place : place + 3]] = row.scores[order[place]]
-    return rows
 
 
 AT_K = ["recall@{}", "mrr@{}", "map@{}", "ndcg@{}"]

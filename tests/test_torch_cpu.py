@@ -4,6 +4,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import pytest
 
@@ -21,6 +22,12 @@ from .support import (
 from .test_kernels import assert_same_top, sorted_by_numpy
 
 pytestmark = only_on("torch")
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    with keras.device("cpu"):
+        yield
 
 
 @pytest.mark.parametrize(
@@ -64,12 +71,13 @@ def test_updates_from_several_threads_do_not_mix():
 
 
 def test_ctrl_c_arrives_as_itself():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     metric, batch = ksm.RecallAtK(10), as_batch(random_rows(0, 200, 50_257))
     metric.update_state(**batch)
 
     def update_until_interrupted(delay):
         threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
-        for _ in range(10_000):
+        for _ in range(1_000):
             metric.update_state(**batch)
 
     for attempt in range(30):

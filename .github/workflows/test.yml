@@ -34,4 +34,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make lint docs
+      - run: make lint docs test-triton

@@ -37,6 +37,12 @@ def _is_instance(x: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(x, getattr(sys.modules[module], name))
 
 
+def is_strided(x: Any) -> bool:
+    """Whether it is an ordinary torch tensor, the one case in which a few microseconds matter."""
+    torch = sys.modules.get("torch")
+    return bool(torch and type(x) is torch.Tensor and x.layout is torch.strided and not x.is_nested)
+
+
 def is_scipy_matrix(x: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import keras
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 from .default import Program, Runtime, Tensor
 from .xla import XlaOps, aligned_copy, identity_of
@@ -81,6 +82,8 @@ class JaxRuntime(Runtime):
 
     def compile(self, function: Callable[..., Any], plan: Hashable) -> Program:
         def run(state: list[Tensor], tensors: dict[str, Tensor], layout: Any) -> Any:
+            if tensors and jax.process_count() > 1 and all(map(self._is_local, tensors.values())):
+                state = [_share_of_this_process(x) if self.is_concrete(x) else x for x in state]
             # Rounding NumPy's float64 would invent ties. This scope is thread-local.
             keep_float64 = (
                 any(x.dtype == np.float64 for x in tensors.values())
@@ -93,12 +96,33 @@ class JaxRuntime(Runtime):
 
         return run
 
+    def _is_local(self, x: Tensor) -> bool:
+        return self.is_concrete(x) and getattr(x, "is_fully_addressable", True)
+
+    def assign(self, variables: Sequence[keras.Variable], values: Sequence[Tensor]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            if jax.process_count() > 1 and self._is_local(value) and not in_stateless_scope():
+                # Under a distribution, Keras would take these sums for those of every process.
+                variable._value = jnp.asarray(value)
+            else:
+                variable.assign(value)
+
+    def write_local(self, variable: keras.Variable, value: np.ndarray) -> None:
+        self.assign([variable], [value])
+
     def read_global(self, variable: keras.Variable) -> np.ndarray:
         value = variable.value
         if not value.is_fully_addressable:  # A global array holds the global sums.
             return np.asarray(value.addressable_data(0), np.float64)
         copies = multihost_utils.process_allgather(np.asarray(value))
         return np.asarray(np.sum(copies, axis=0, dtype=np.float64))
+
+
+def _share_of_this_process(sums: Tensor) -> Tensor:
+    """Global sums, before this process adds rows of its own. The first process keeps them."""
+    if getattr(sums, "is_fully_addressable", True):
+        return sums
+    return np.asarray(sums.addressable_data(0)) * np.float32(jax.process_index() == 0)
 
 
 @functools.lru_cache(maxsize=128)

@@ -74,12 +74,6 @@ class TensorFlowOps(XlaOps):
             return super().search(ascending, queries)
         return tf.searchsorted(ascending, queries)
 
-    def cond(self, predicate: Tensor, true: Callable[[], Any], false: Callable[[], Any]) -> Any:
-        # XLA would run both branches of a `tf.cond` that holds only reductions, as if cheap.
-        if _under_xla():
-            return tf.switch_case(tf.cast(predicate, "int32"), [false, true])
-        return super().cond(predicate, true, false)
-
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
         dtype, shape = integers[0].dtype.name, integers[0].shape
         starts = [tf.constant(identity_of(kind, dtype)) for kind in kinds]

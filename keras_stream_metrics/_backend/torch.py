@@ -107,8 +107,11 @@ class TorchOps(Ops):
         return table[:, indices] if axis else table[indices]
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
-        blank = self.full((columns.shape[0], width + 1), False, "bool")
-        return blank.scatter_(1, columns + 1, True)[:, 1:]
+        # Padding marks the row's last column again, or marks nothing in a row that has none.
+        last = columns.amax(1, keepdim=True)
+        places = torch.where(columns < 0, last.clamp_min(0), columns)
+        blank = self.full((columns.shape[0], width), False, "bool")
+        return blank.scatter_(1, places, (last >= 0).expand(columns.shape))
 
     def segment_sum(self, values: Tensor, ids: Tensor, size: Any) -> Tensor:
         return values.new_zeros(size).index_add_(0, ids, values)

@@ -43,10 +43,7 @@ class XlaOps(Ops):
         general: Callable[[], Any],
         sorts: bool = False,
     ) -> Any:
-        return self.cond(applies, fast, general) if sorts or self.targets_cpu() else general()
-
-    def cond(self, predicate: Tensor, true: Callable[[], Any], false: Callable[[], Any]) -> Any:
-        return keras.ops.cond(predicate, true, false)
+        return keras.ops.cond(applies, fast, general) if sorts or self.targets_cpu() else general()
 
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
         """The "sum", "max" or "min" of each of several tensors of one shape and dtype."""

@@ -62,6 +62,8 @@ def to_tensors(
 
 def unpack(name: str, x: Any, row_axes: int, as_lists: bool) -> Filled:
     """One argument as a rectangle. With `as_lists`, its last axis may change width."""
+    if containers.is_strided(x):
+        return Filled(x)
     _refuse_structure(name, x)
     if containers.is_scipy_matrix(x):
         if name == "y_pred":

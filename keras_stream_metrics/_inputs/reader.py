@@ -219,7 +219,8 @@ class _Reader:
         width = shape[-1] if shared or len(shape) > rank else 1
         fits = shared or (len(shape) == rank + 1 and shapes.broadcasts(shape, rows.shape))
         if is_mask:
-            fits = fits and shapes.agree((width,), (classes,))
+            as_wide = shapes.agree((width,), (classes,)) or "exclude" in self.layout.scipy
+            fits = fits and as_wide and "exclude" not in self.layout.ragged
         else:
             may_be_a_mask = shapes.is_float(exclude) or "exclude_present" in self.tensors
             fits = fits or shapes.agree(shape, rows.shape)

@@ -14,25 +14,24 @@ OUTCOMES = (
 )
 
 
-def outcome_names(predictions: Tensor, labels: Tensor, weights: Tensor) -> list[str]:
-    """The outcomes that these dtypes allow."""
+def outcome_names(predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor) -> list[str]:
+    """The outcomes that can matter for these arguments."""
     real_predictions, real_labels = ("float" in ops.dtype(x) for x in (predictions, labels))
-    allowed = (
-        True,
-        True,
-        True,
-        real_predictions,
-        real_predictions,
-        real_labels,
-        weights is not None,
-    )
-    return [name for name, is_allowed in zip(OUTCOMES, allowed, strict=True) if is_allowed]
+    matters = {
+        "non_binary": right is not None or (real_predictions and real_labels),
+        "nan_prediction": real_predictions,
+        "fractional": real_predictions,
+        "nan_label": real_labels,
+        "bad_weight": weights is not None,
+    }
+    return [name for name in OUTCOMES if matters.get(name, True)]
 
 
 def outcomes(
     predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: int | None
 ) -> dict[str, Tensor]:
     """Without `right`, the two sides are of one dtype or both signed integers, and are compared."""
+    names = outcome_names(predictions, labels, right, weights)
     predictions, labels = widened(predictions), widened(labels)
     if right is None:
         dtype = max(ops.dtype(predictions), ops.dtype(labels))
@@ -54,7 +53,6 @@ def outcomes(
         "nan_label": lambda: labels != labels,
         "bad_weight": lambda: is_bad_weight(weights),
     }
-    names = outcome_names(predictions, labels, weights)
     return found | {name: tests[name]() & counted for name in names[2:]}
 
 

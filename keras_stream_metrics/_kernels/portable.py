@@ -20,11 +20,10 @@ from .interface import Counts, Exclusion, IdSummary, TopK
 def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
     """The k best candidates of `[rows, classes]` scores."""
     scores, has_nan = _candidates(scores, excluded)
-    columns = ops.arange(scores.shape[1], dtype="int32")
     # A top-k may break ties in any way, so it is first asked for the k-th score alone.
-    last = ops.top_k(scores, k)[0][:, -1:]
-    priority = ops.where(scores > last, 1, ops.where(scores == last, -columns, -scores.shape[1]))
-    ids = ops.top_k(priority, k)[1]
+    last, columns = ops.top_k(scores, k)[0][:, -1:], _columns(scores)
+    lower_id_first = ops.where(scores == last, -columns, -columns[-1] - 2)
+    ids = ops.top_k(ops.where(scores > last, 1, lower_id_first), k)[1]
     best = ops.take_along_axis(scores, ids, axis=1)
     order = ops.top_k(-_count_ahead(best, ids, best, ids, ties=False)[0], k)[1]
     ids, best = (ops.take_along_axis(x, order, axis=1) for x in (ids, best))
@@ -32,9 +31,8 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
     if not ties:
         return TopK(found, has_nan)
     ahead, tied = _count_ahead(best, ids, best, ids, ties=True)
-    return TopK(
-        found, has_nan, ahead, ops.where(best == last, _count(scores == last)[:, None], tied)
-    )
+    tied = ops.where(best == last, _count(scores == last)[:, None], tied)
+    return TopK(found, has_nan, ahead, tied)
 
 
 def count_ahead(
@@ -45,7 +43,8 @@ def count_ahead(
     So may an item with k or more ahead of it, as long as `ahead` is at least k.
     """
     scores, has_nan = _candidates(scores, excluded)
-    columns = ops.arange(scores.shape[1], dtype="int32")[None]
+    columns = _columns(scores)[None]
+    ids = ops.cast(ids, columns.dtype)
     return Counts(has_nan, *_count_ahead(scores, columns, _widened(pivots), ids, ties))
 
 
@@ -137,9 +136,18 @@ def _count_ahead(
     return [_count(higher | (equal & (score_ids[:, None] < ids[:, :, None])))]
 
 
+def _columns(scores: Tensor) -> Tensor:
+    return ops.arange(scores.shape[1], dtype=_counting_dtype(scores))
+
+
+def _counting_dtype(x: Tensor) -> str:
+    """Float32 where that is exact, as TensorFlow keeps int32 tensors off a GPU."""
+    return "float32" if x.shape[-1] < 2**23 else "int32"
+
+
 def _widened(scores: Tensor) -> Tensor:
     return scores if "float64" in str(scores.dtype) else ops.cast(scores, "float32")
 
 
 def _count(mask: Tensor) -> Tensor:
-    return ops.sum(ops.cast(mask, "int32"), axis=-1)
+    return ops.cast(ops.sum(ops.cast(mask, _counting_dtype(mask)), axis=-1), "int32")

@@ -9,23 +9,10 @@ import tensorflow as tf
 
 from .._backend import Tensor
 from .._backend.tensorflow import allows_xla
-from . import xla
+from . import portable, xla
 from .interface import Counts, Exclusion, TopK
 from .xla import add_rows, find_repeats, match, segment_add, summarize_ids
 from .xla.reductions import ops
-
-__all__ = [
-    "add_rows",
-    "count_ahead",
-    "counting_limit",
-    "find_repeats",
-    "match",
-    "segment_add",
-    "sum_elements",
-    "summarize_grades",
-    "summarize_ids",
-    "top_k",
-]
 
 # Below this width XLA, which compiles anew for each batch size, has little to save.
 _NARROWEST_FUSED_ROW = 256
@@ -33,13 +20,13 @@ _POWERS_OF_16 = 16 ** np.arange(8, dtype=np.int64)
 
 
 def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
-    return _call(xla.top_k, (scores, excluded), k=k, ties=ties)
+    return _call("top_k", (scores, excluded), k=k, ties=ties)
 
 
 def count_ahead(
     scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
-    return _call(xla.count_ahead, (scores, excluded, pivots, ids), k=k, ties=ties)
+    return _call("count_ahead", (scores, excluded, pivots, ids), k=k, ties=ties)
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
@@ -50,23 +37,28 @@ def counting_limit(classes: int, k: int, ties: bool) -> int:
 
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
-    return _call(xla.summarize_grades, (grades, excluded), min_grade=min_grade)
+    return _call("summarize_grades", (grades, excluded), min_grade=min_grade)
 
 
 def sum_elements(
     predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: int | None
 ) -> Any:
-    return _call(xla.sum_elements, (predictions, labels, right, weights), ignored=ignored)
+    return _call("sum_elements", (predictions, labels, right, weights), ignored=ignored)
 
 
 def _is_worth_xla(width: int | None) -> bool:
     return (width or 0) >= _NARROWEST_FUSED_ROW and allows_xla()
 
 
-def _call(kernel: Callable[..., Any], arguments: Sequence[Any], **options: Any) -> Any:
+def _call(name: str, arguments: Sequence[Any], **options: Any) -> Any:
     """Calls a kernel that works row by row, under XLA if its first argument is wide."""
     flat = tf.nest.flatten(arguments)
     tensors = [x for x in flat if x is not None]
+    kernel = getattr(xla, name)
+    if not (ops.is_fused() or allows_xla() or ops.targets_cpu()) and _suits_portable(
+        name, tensors, options
+    ):
+        return getattr(portable, name)(*arguments, **options)
     if ops.is_fused() or not _is_worth_xla(tensors[0].shape[1]):
         return kernel(*arguments, **options)
     specs = tf.nest.map_structure(_spec_of, tuple(arguments))
@@ -80,6 +72,11 @@ def _call(kernel: Callable[..., Any], arguments: Sequence[Any], **options: Any) 
     if tensors[0].shape[0] is None and {x.shape[0] for x in tensors} <= {None, 1}:
         return _in_round_pieces(call, tensors)
     return call(tensors)
+
+
+def _suits_portable(name: str, tensors: list[Tensor], options: dict[str, Any]) -> bool:
+    """Without XLA, TensorFlow would compute the int32 sort keys of a GPU's scores on the host."""
+    return tensors[0].shape[1] is not None and (name != "top_k" or options["k"] <= 256)
 
 
 def _spec_of(x: Tensor) -> Any:

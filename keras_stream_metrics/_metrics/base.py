@@ -60,7 +60,7 @@ class StreamingMetric(ConfigurableMetric):
     def _add_batch(self, *batch: Any) -> None:
         state = self._plan.update(runtime.read(self._weights), self._tables(), *batch)
         runtime.assign(self._weights, state)
-        self._alarm.note_update(self._weights[0].value)
+        self._alarm.note_update(state[0])
 
     @runtime.untransformed
     def result(self) -> Tensor:

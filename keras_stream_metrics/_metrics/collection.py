@@ -112,21 +112,17 @@ class MetricCollection(MergeableMetric):
     ) -> None:
         """Adds one batch to every member, or to none. `exclude` applies to the ranking metrics."""
         together, batch = self._updated, (y_true, y_pred, sample_weight, exclude)
-        state = (
-            together.plan().update(together.state(), together.tables(), *batch)
-            if together.members
-            else []
-        )
+        if together.members:
+            state = together.plan().update(together.state(), together.tables(), *batch)
         apart = [metric for metric in self.metrics if metric not in together.members]
         with variables.restored_on_error(apart):
             for metric in apart:
-                metric.update_state(
-                    y_true, y_pred, sample_weight=sample_weight, **_exclude_for(metric, exclude)
-                )
+                more = _exclude_for(metric, exclude)
+                metric.update_state(y_true, y_pred, sample_weight=sample_weight, **more)
         if together.members:
             runtime.assign(together.weights, state)
         if self._read.members:
-            self._alarm.note_update(self._read.weights[0].value)
+            self._alarm.note_update(runtime.read(self._read.weights[:1])[0])
 
     @runtime.untransformed
     def result(self) -> dict[str, Tensor]:
@@ -234,14 +230,15 @@ class _Together:
         self.members = members
         self.weights = [weight for metric in members for weight in metric._weights]
         self._plans: list[Plan] = []
-        self.plan()
+        if members:
+            self.plan()
 
     def plan(self) -> Plan:
         """Made anew if a member's was, as it is when a subclass sets an attribute."""
         plans = [metric._plan for metric in self.members]
         if any(new is not old for new, old in itertools.zip_longest(plans, self._plans)):
             self._plans, self._plan = plans, Plan([plan.specs[0] for plan in plans])
-        return self._plan if plans else None  # type: ignore[return-value]
+        return self._plan
 
     def state(self) -> list[Tensor]:
         return runtime.read(self.weights)

@@ -39,6 +39,8 @@ class ConfigurableMetric(MergeableMetric):
         is_made = "_plan" in vars(self)
         if is_made and name != "name" and name in self.__dataclass_fields__:
             raise AttributeError(f"`{name}` is fixed once a metric is made. Make another metric.")
+        if name in vars(self) and vars(self)[name] is self._arguments.get(name, self):
+            self._arguments[name] = value  # It held the argument as given, so the config follows.
         super().__setattr__(name, value)
         if is_made and name in self._own_attributes():
             self._make_plan()
@@ -81,8 +83,7 @@ class ConfigurableMetric(MergeableMetric):
         )
 
     def get_config(self) -> dict[str, Any]:
-        arguments = {name: getattr(self, name, given) for name, given in self._arguments.items()}
-        options = (self._options() | arguments).items()
+        options = (self._options() | self._arguments).items()
         plain = {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in options}
         return {**super().get_config(), **plain}
 

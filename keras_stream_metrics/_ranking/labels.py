@@ -138,8 +138,12 @@ class DenseLabels(Labels):
         return self._largest >= min_grade
 
     def _count_from(self, min_grade: float) -> Tensor:
-        kernels = kernels_for(self._values)
-        return kernels.summarize_grades(self._values, self._unjudged, min_grade)[2]
+        return self.count_outside(NOTHING, min_grade)
+
+    def count_outside(self, excluded: Exclusion, min_grade: float) -> Tensor:
+        """`[rows]`: how many items have at least this grade, with more of them excluded."""
+        unjudged = combined(self._unjudged, excluded)
+        return kernels_for(self._values).summarize_grades(self._values, unjudged, min_grade)[2]
 
     def best_grades(self, depth: int | None) -> Tensor:
         if self.width is None or depth is None or self.width <= depth:

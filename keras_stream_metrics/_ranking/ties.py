@@ -10,7 +10,7 @@ from typing import Any
 import keras
 
 from .._backend import Tensor, ops
-from .._kernels import TopK
+from .._kernels import Exclusion, TopK
 from .discounts import Cutoffs, Discount, first_ranks, reciprocal, summed_between, within_cutoff
 from .labels import DenseLabels, Labels
 from .order import Gain, Order, sum_where
@@ -148,26 +148,30 @@ class TiedList(TiedOrder):
         super().__init__(labels, min_grade, top.ids, grades, top.ahead, top.tied, depth, True)
         self._scores, self._deepest = scores, deepest
 
-    def _tail_grades(self, ids: Tensor, grades: Tensor) -> Tensor:
-        """The grades of the labels that tie with the last slot, and that did not fit."""
+    def _in_tail(self, ids: Tensor) -> Tensor:
+        """Whether each label ties with the last slot, and did not fit."""
         last = self.ids[:, -1:]
         keys = self._scores.keys_at(None if isinstance(self.labels, DenseLabels) else ids)
         # Among equal scores the lower ids were selected. An empty slot has no tail.
         later = ids > ops.cast(ops.where(last < 0, self._scores.classes, last), ops.dtype(ids))
-        in_tail = (keys == self._scores.keys_at(last)) & later & (ids < self._scores.classes)
-        return ops.where(in_tail, grades, 0.0)
+        return (keys == self._scores.keys_at(last)) & later & (ids < self._scores.classes)
 
     @cached_property
     def _tail(self) -> tuple[Tensor, Tensor]:
-        return self.labels.items[0], self._tail_grades(*self.labels.items)
+        ids, grades = self.labels.items
+        return ids, ops.where(self._in_tail(ids), grades, 0.0)
 
     def gains(self, gain: Gain) -> Tensor:
         head, labels = super().gains(gain), self.labels
         if isinstance(labels, DenseLabels):  # These are read only if a tail can matter.
 
             def read_tail() -> Tensor:
+                in_tail = self._in_tail(ops.arange(self._scores.classes)[None])
+                if gain == self.relevance:  # A kernel counts these, with no copy of the labels.
+                    count = labels.count_outside(Exclusion(mask=~in_tail), self.min_grade)
+                    return ops.cast(count, "float32")[:, None]
                 ids, grades = labels.uncached_items()
-                return ops.sum(gain(ids, self._tail_grades(ids, grades)), axis=1, keepdims=True)
+                return ops.sum(gain(ids, ops.where(in_tail, grades, 0.0)), axis=1, keepdims=True)
 
             ends = (self.ahead + self.size <= self.depth) | (self.ids < 0)
             ends = ends | (self.ahead >= self._deepest)

@@ -35,9 +35,11 @@ def add_rows(
         ).append(entry)
     parts, size, source = [], 0, {member: [-1] * len(SLOTS) for member in members}
     for (is_weighted, rank, _), group in groups.items():
-        join = ops.stack if rank == 1 else ops.concatenate
-        part = ops.cast(join([entry.values for entry in group], axis=0), "float32")
-        parts.append(part * weights if is_weighted else part)
+        alike = [entry.values for entry in group]
+        if is_weighted:
+            parts.append(ops.concatenate(alike, axis=0) * weights)
+        else:
+            parts += [ops.cast(x, "float32") for x in (alike if rank == 2 else [ops.stack(alike)])]
         for its_members, slot, values in group:
             count = 1 if rank == 1 else values.shape[0]
             for offset, member in enumerate(its_members):

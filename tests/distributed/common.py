@@ -39,14 +39,20 @@ def assert_right(metrics, results, rows=ROWS):
     assert found == expected(metrics, rows), found
 
 
-def assert_right_through_keras(rows=(0, 12)):
+def assert_right_through_keras(rows=(0, 12), batch_size=4):
     """A model whose one layer changes nothing, so that its logs are known."""
     metrics = every_metric()
-    scale = keras.layers.PReLU("ones", shared_axes=[1])
+    scale = keras.layers.PReLU("ones")
     model = keras.Sequential([keras.Input((CLASSES,)), scale])
     model.compile("sgd", lambda _, y: 0 * keras.ops.sum(y, axis=-1), weighted_metrics=[metrics])
     labels, scores, weights = part(*rows)
-    data = {"x": scores, "y": labels, "sample_weight": weights, "batch_size": 4, "verbose": 0}
+    data = {
+        "x": scores,
+        "y": labels,
+        "sample_weight": weights,
+        "batch_size": batch_size,
+        "verbose": 0,
+    }
     assert_right(metrics, model.evaluate(**data, return_dict=True))
     assert_right(metrics, {name: x[0] for name, x in model.fit(**data).history.items()})
 

@@ -62,6 +62,11 @@ def two_devices():
     step = jax.jit(metrics.stateless_update_state)
     assert_only_sums_travel(step.lower(metrics.stateless_reset_state(), *batch).compile().as_text())
 
+    for platform in ("cuda", "tpu"):
+        jax.export.export(step, platforms=[platform])(metrics.stateless_reset_state(), *batch)
+    # A Python callback in the program would make every step miss the persistent cache.
+    assert "custom_call" not in step.lower(metrics.stateless_reset_state(), *batch).as_text()
+
     few = ksm.MetricCollection(["coverage@3", "ndcg@3", "mrr"], num_classes=common.CLASSES)
     for axis_type, axes in [(AxisType.Explicit, ["x"]), (AxisType.Auto, [None, "x"])]:
         common.assert_right(few, few.stateless_result(sharded_loop(few, axis_type, *axes)[0]))
@@ -79,6 +84,12 @@ def two_processes(rank):
     common.assert_right(metrics, ksm.global_result(metrics, state))
     totals = ksm.global_metric(metrics, state).totals()["precision_at_3"]
     assert sum(totals.values()) == 3 * common.BATCH["sample_weight"].sum()
+
+    keras.distribution.set_distribution(keras.distribution.DataParallel())
+    metrics = ksm.MetricCollection(["precision@3"])
+    for rows in [(0, 7), (7, 9)] if rank else [(9, 12)]:
+        metrics.update_state(*common.part(*rows))
+    common.assert_right(metrics, ksm.global_result(metrics))
 
 
 two_processes(int(sys.argv[1])) if len(sys.argv) > 1 else two_devices()

@@ -13,19 +13,6 @@ from . import loops, plain, threads
 from .operators import empty, operator
 from .plain import segment_add
 
-__all__ = [
-    "add_rows",
-    "count_ahead",
-    "counting_limit",
-    "find_repeats",
-    "match",
-    "segment_add",
-    "sum_elements",
-    "summarize_grades",
-    "summarize_ids",
-    "top_k",
-]
-
 _WORK_OF_A_PLACE = 600  # Finding and sorting one of the top k takes as long as reading this many.
 _WORK_OF_AN_ID = 30
 
@@ -73,7 +60,7 @@ def sum_elements(
 ) -> dict[str, Tensor]:
     if is_tracing():  # The compiler fuses the plain operations into one loop itself.
         return plain.sum_elements(predictions, labels, right, weights, ignored)
-    names = outcome_names(predictions, labels, weights)
+    names = outcome_names(predictions, labels, right, weights)
     predictions, labels = (_readable(x, 4) for x in (predictions, labels))
     (sums,) = empty(labels, len(OUTCOMES), torch.float32)
     given = (right is not None, weights is not None, ignored is not None)
@@ -86,7 +73,7 @@ def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
     if is_tracing():
         return plain.add_rows(state, values, source, whole)
     sums, indices = state.new_empty(state.shape), ops.constant(_in_one_row, source)
-    pairs = [x.flatten(1) for x in (state, sums)]
+    pairs = [x if x.ndim == 2 else x.flatten(1) for x in (state, sums)]
     threads.run(loops.add_rows(), 0, indices, values, values.shape[0], *pairs)
     return sums
 

@@ -22,19 +22,6 @@ from .plain import (
 )
 from .reader import Reader
 
-__all__ = [
-    "add_rows",
-    "count_ahead",
-    "counting_limit",
-    "find_repeats",
-    "match",
-    "segment_add",
-    "sum_elements",
-    "summarize_grades",
-    "summarize_ids",
-    "top_k",
-]
-
 _TILE = 4096  # Scores that a program holds at once.
 
 

@@ -102,7 +102,7 @@ def top_k(dtype: str, excludes: bool) -> Any:
 
             # At least k scores reach the k-th highest maximum, and few more do.
             bound, highest = _threshold(peaks, k, integer(1 - infinity))
-            found = at_bound = 0
+            found, at_bound, many = 0, 0, 2 * k + size // 2
             for block in range(whole + 1):
                 first, length = block * size, min(size, width - block * size)
                 if peaks[block] > bound or (peaks[block] == bound and found < k):
@@ -111,6 +111,9 @@ def top_k(dtype: str, excludes: bool) -> Any:
                         if key >= bound:
                             keys[_unsigned(found)], columns[_unsigned(found)] = key, column
                             found += 1
+                    if found > many:  # In a sorted row whole blocks pass, so the bound must rise.
+                        raised, many = _threshold(keys[:found], k, bound)[0], 2 * found
+                        bound, at_bound = raised, at_bound if raised == bound else 0
                 elif peaks[block] == bound and ties:
                     at_bound += count_equal(scores, mask, first, length, bound)
             row_of(arguments, 6, row, np.bool_)[0] = highest > infinity
@@ -201,10 +204,12 @@ def count_ahead(dtype: str, excludes: bool) -> Any:
                     if best < pivot or ids[item] < 0:
                         continue
                     higher, equal = np.int32(0), np.int32(0)
-                    for offset in range(size):
-                        higher = np.int32(higher + (keys[_unsigned(offset)] > pivot))
-                    for offset in range(size if ties else min(size, ids[item] - first)):
-                        equal = np.int32(equal + (keys[_unsigned(offset)] == pivot))
+                    split = size if ties else min(size, max(ids[item] - first, 0))
+                    for offset in range(_unsigned(split)):
+                        higher = np.int32(higher + (keys[offset] > pivot))
+                        equal = np.int32(equal + (keys[offset] == pivot))
+                    for offset in range(_unsigned(split), _unsigned(size)):
+                        higher = np.int32(higher + (keys[offset] > pivot))
                     ahead[item] += higher if ties else higher + equal
                     tied[item] += equal
             row_of(arguments, 5, row, np.bool_)[0] = has_nan

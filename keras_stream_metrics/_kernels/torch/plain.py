@@ -79,8 +79,9 @@ def sum_elements(
         terms = outcomes(predictions, labels, right, weights, ignored)
         return [count(x).float() if x.dtype == torch.bool else x.sum(1) for x in terms.values()]
 
-    found = by_chunks(sums, predictions, labels, right, weights)
-    return dict(zip(outcome_names(predictions, labels, weights), found, strict=True))
+    operands = predictions, labels, right, weights
+    found = by_chunks(sums, *operands) if labels.is_cpu else sums(*operands)
+    return dict(zip(outcome_names(*operands), found, strict=True))
 
 
 def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:

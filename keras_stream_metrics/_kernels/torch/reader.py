@@ -100,7 +100,8 @@ def by_chunks(kernel: Callable[..., Any], *tensors: Tensor, **options: Any) -> A
     rows, width = tensors[0].shape
     if is_tracing() or rows * width <= _ELEMENTS_AT_ONCE:
         return kernel(*tensors, **options)
-    step = max(1, _ELEMENTS_AT_ONCE // width if tensors[0].is_cpu else (rows + 1) // 2)
+    pieces_wanted = 1 + tensors[0].itemsize  # A copy then takes under one byte a score.
+    step = max(1, _ELEMENTS_AT_ONCE // width if tensors[0].is_cpu else -(-rows // pieces_wanted))
     pieces = [
         kernel(*(x if x is None or len(x) == 1 else x[i : i + step] for x in tensors), **options)
         for i in range(0, rows, step)

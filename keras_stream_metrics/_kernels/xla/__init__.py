@@ -7,16 +7,3 @@ from .counting import count_ahead, counting_limit
 from .ids import find_repeats, match, summarize_ids
 from .selection import top_k
 from .sums import add_rows, segment_add, sum_elements, summarize_grades
-
-__all__ = [
-    "add_rows",
-    "count_ahead",
-    "counting_limit",
-    "find_repeats",
-    "match",
-    "segment_add",
-    "sum_elements",
-    "summarize_grades",
-    "summarize_ids",
-    "top_k",
-]

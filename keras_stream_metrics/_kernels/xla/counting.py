@@ -29,10 +29,15 @@ def count_ahead(
     pivots, ids = ops.sort_keys(pivots), ops.cast(ids, "int32")
 
     def read_unless_padding(pivots: Tensor, ids: Tensor) -> list[Tensor]:
+        def read() -> list[Tensor]:
+            # Without a gather in it, XLA takes a branch for cheap and always runs it.
+            own = ops.take(pivots, ops.where(ids < 0, 0, ops.arange(ids.shape[1])))
+            return _read(scores, mask, own, ids, ties)[1:]
+
         found: list[Tensor] = ops.shortcut(
             ops.all(ids < 0),
             lambda: [0 * ids] * (1 + ties),
-            lambda: _read(scores, mask, pivots, ids, ties)[1:],
+            read,
             sorts=True,  # Reading for hundreds of places of padding takes as long as a sort.
         )
         return found

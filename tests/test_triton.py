@@ -1,0 +1,158 @@
+"""The Triton kernels: on a GPU if there is one, and otherwise in Triton's interpreter.
+
+`make test-triton` installs Triton and runs this file.
+"""
+
+from unittest import mock
+
+import keras
+import numpy as np
+import pytest
+
+import keras_stream_metrics as ksm
+from keras_stream_metrics._kernels import Exclusion, portable
+
+from .support import (
+    ROOT,
+    as_batch,
+    compiled_update,
+    expected,
+    hard_rows,
+    only_on,
+    random_rows,
+    run_python,
+    values,
+    with_ties,
+)
+from .test_accelerators import operations_of
+from .test_kernels import assert_same_top, exclusion, sorted_by_numpy
+
+pytestmark = only_on("torch")
+torch = pytest.importorskip("torch")
+pytest.importorskip("triton", reason="`make test-triton` runs these")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def gpu():
+    from keras_stream_metrics._kernels import torch as kernels
+    from keras_stream_metrics._kernels.torch import gpu
+
+    with mock.patch.object(kernels, "_kernels_of", return_value=gpu):
+        yield gpu
+
+
+def on_device(width, dtype, excluded, layout):
+    """Hard rows with NaN for some excluded scores, their exclusion, and both as NumPy has them."""
+    scores = torch.tensor(np.stack(list(hard_rows(width).values()))).to(DEVICE, dtype)
+    parts, left_out = exclusion(excluded, *scores.shape)
+    scores[torch.tensor(left_out & (np.arange(width) % 7 == 0))] = torch.nan
+    if layout == "transposed":
+        scores = scores.T.contiguous().T
+    elif layout == "every other":
+        scores = scores.repeat_interleave(2, 1)[:, ::2]
+    parts = [parts.get(f"excluded_{name}") for name in ("ids", "mask")]
+    excluded = Exclusion(*(x if x is None else torch.tensor(x, device=DEVICE) for x in parts))
+    return scores, excluded, scores.double().cpu().numpy(), left_out
+
+
+CASES = [
+    (9_001, torch.float32, None, "plain"),
+    (4_096, torch.float16, "ids", "transposed"),
+    (5_003, torch.bfloat16, "mask", "every other"),
+    (2_500, torch.float32, "shared", "plain"),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_selection(case, gpu):
+    scores, excluded, exact, left_out = on_device(*case)
+    found = [x.cpu().numpy() for x in gpu.top_k(scores, excluded, 6, True)]
+    assert_same_top(found, sorted_by_numpy(exact, left_out, 6))
+    assert_same_top(
+        found,
+        [
+            x.cpu().numpy()
+            for i, x in enumerate(portable.top_k(scores, excluded, 6, True))
+            if i != 1
+        ],
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "items", "k", "ties"),
+    [*zip(CASES, (1, 3, 6, 20), (5, 5, 5, 2_500), (True, False, True, True), strict=True)],
+    ids=str,
+)
+def test_counting(case, items, k, ties, gpu):
+    scores, excluded, exact, left_out = on_device(*case)
+    ids = torch.tensor(sorted_by_numpy(exact, left_out, 2 * items)[0][:, ::2].copy(), device=DEVICE)
+    arguments = scores, excluded, scores.gather(1, ids.clamp_min(0)), ids, k, ties
+    found, wanted = gpu.count_ahead(*arguments), portable.count_ahead(*arguments)
+    assert not found.has_nan.any()
+    assert (
+        found.ahead.clamp_max(k)[ids >= 0].tolist() == wanted.ahead.clamp_max(k)[ids >= 0].tolist()
+    )
+    placed = (ids >= 0) & (wanted.ahead < k)
+    assert not ties or found.tied[placed].tolist() == wanted.tied[placed].tolist()
+
+
+def test_one_nan_is_found_wherever_it_is(gpu):
+    scores = torch.zeros(4, 20_011, device=DEVICE)
+    scores[:, :9_000], scores[0, 0], scores[1, 17_000], scores[2, -1] = (
+        torch.inf,
+        torch.nan,
+        -torch.nan,
+        torch.nan,
+    )
+    ids = torch.ones(4, 1, dtype=torch.int64, device=DEVICE)
+    selected = gpu.top_k(scores, Exclusion(), 3, False)
+    counted = gpu.count_ahead(scores, Exclusion(), scores[:, 1:2], ids, 3, False)
+    assert selected.has_nan.tolist() == counted.has_nan.tolist() == [True, True, True, False]
+
+
+def test_offsets_past_2_to_the_31(gpu):
+    """Only the pages that are touched take memory."""
+    memory = torch.empty(2**31 + 2**20, dtype=torch.float16, device=DEVICE)
+    scores = memory.as_strided((3, 2_500), (2**30 + 8, 1))
+    scores[:] = 0
+    scores[2, 77] = 1
+    assert gpu.top_k(scores, Exclusion(), 1, False).ids[:, 0].tolist() == [0, 0, 77]
+    assert gpu.top_k(scores.T.new_zeros(0, 2_500), Exclusion(), 1, True).ids.shape == (0, 1)
+
+
+@pytest.mark.parametrize("compiler", [None, "torch.compile"])
+def test_whole_updates(compiler, gpu):
+    rows = with_ties(random_rows(0, 3, 2_503, labels=5, excluded=4), 0, 4)
+    metrics = ksm.MetricCollection(["ndcg@5", "mrr", "coverage@2"], num_classes=2_503)
+    (metrics.update_state if compiler is None else compiled_update(metrics, compiler))(
+        **as_batch(rows)
+    )
+    assert values(metrics) == expected(metrics, rows)
+
+
+@pytest.mark.parametrize("labels", [(), (10,)])
+@pytest.mark.parametrize("excluded", [None, 200])
+def test_no_temporary_is_over_a_tenth_of_the_scores(labels, excluded, gpu):
+    with keras.device("meta"):
+        metric, scores = (
+            ksm.PrecisionAtK(10),
+            torch.empty(4_096, 50_257, dtype=torch.bfloat16, device="meta"),
+        )
+        y_true, exclude = (
+            x if x is None else torch.empty(4_096, *x, dtype=torch.int64, device="meta")
+            for x in (labels, excluded and (excluded,))
+        )
+        found = operations_of(lambda: metric.update_state(y_true, scores, exclude=exclude))
+    assert max(size for _, size in found) <= scores.nbytes / 10
+    assert excluded or len(found) <= 90
+
+
+def test_without_a_driver_a_gpu_gets_the_plain_kernels():
+    from keras_stream_metrics._kernels import torch as kernels
+
+    assert kernels._kernels_of("cuda").__name__.endswith("gpu" if DEVICE == "cuda" else "plain")
+
+
+def test_the_kernels_compile_for_real_chips():
+    run_python(ROOT / "tests" / "compile_triton.py", TRITON_INTERPRET="0")
