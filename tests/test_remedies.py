@@ -204,6 +204,29 @@ def test_following_the_advice_gives_the_right_value(remedy):
     assert remedy.followed() == close(remedy.value)
 
 
+class HitsOverHits(ksm.RankingMetric):
+    def measure(self, ranking):
+        return ranking.hits / ranking.hits
+
+
+@pytest.mark.parametrize(
+    ("cause", "fails"),
+    [
+        ("a NaN label", lambda: mrr(HOT * [[1], [NAN]], S)),
+        ("a NaN label", lambda: mrr([[1, NAN, 0, 0]] * 2, S, ignore_class=0)),
+        ("a NaN label", lambda: mrr(np.float32([[[0, 1]], [[2, NAN]]]), S)),
+        ("a NaN label", lambda: accuracy([0, NAN], [0.0, 1.0])),
+        ("a NaN in `y_pred`", lambda: accuracy([0, 1], [0, NAN])),
+        ("`sample_weight`", lambda: mrr(Y, S, weights=[1, NAN])),
+        ("from `measure`", lambda: run(HitsOverHits(1), Y, S)),
+    ],
+)
+def test_a_nan_is_still_seen_once_the_update_is_a_graph(cause, fails):
+    for _ in range(2):  # TensorFlow traces an update on its second use, and rewrites comparisons.
+        with pytest.raises(ValueError, match=cause):
+            fails()
+
+
 def test_multi_hot_labels_are_not_advised_to_be_ids():
     with pytest.raises(ValueError, match="multi-hot") as error:
         mrr(WIDE_HOT, [[6, 8]] * 2, **IDS)

@@ -40,6 +40,8 @@ class Ops:
     expm1 = staticmethod(keras.ops.expm1)
     floor = staticmethod(keras.ops.floor)
     full = staticmethod(keras.ops.full)
+    # Not `abs(x) < inf`: a TensorFlow graph turns its negation into `>=`, which misses NaN.
+    isfinite = staticmethod(keras.ops.isfinite)
     log2 = staticmethod(keras.ops.log2)
     max = staticmethod(keras.ops.max)
     maximum = staticmethod(keras.ops.maximum)

@@ -62,6 +62,9 @@ class TorchOps(Ops):
     def dtype(self, x: Tensor) -> str:
         return _NAMES[x.dtype]
 
+    def isfinite(self, x: Tensor) -> Tensor:
+        return x.abs() < torch.inf  # Half the operations of `torch.isfinite`.
+
     def sizes(self, x: Tensor) -> tuple[Any, ...]:
         return tuple(x.shape)
 

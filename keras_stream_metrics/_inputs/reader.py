@@ -1,7 +1,5 @@
 """Reads the tensors of one update as a `Batch`, and notes the bad values among them."""
 
-import math
-
 import numpy as np
 
 from .._backend import Tensor, ops
@@ -128,7 +126,7 @@ class _Reader:
     def _packed(self, pairs: Tensor, present: Tensor) -> IdLists:
         ids = self._ids(pairs[:, :, 0], None if present is None else present[:, :, 0])[0]
         grades = ops.where(ids >= 0, with_a_column(ops.cast(pairs[:, :, 1], "float32"), 0), 0.0)
-        self._flag("bad_label", _is_bad_grade(grades))
+        self._flag("bad_label", ~ops.isfinite(grades))
         self.excluded = Exclusion(ops.where(grades < 0, ids, -1))
         labels, summary = self._without_ignored(
             ops.where(grades < 0, -1, ids), ops.maximum(grades, 0.0)
@@ -153,7 +151,7 @@ class _Reader:
         return IdLists(ids, grades, summary.highest, largest), summary
 
     def _check_grades(self, grades: Tensor) -> None:
-        self._flag("bad_label", _is_bad_grade(grades))
+        self._flag("bad_label", ~ops.isfinite(grades))
         if self.reading.negative_grades is None:
             self._flag("negative_grade", grades < 0)
 
@@ -180,7 +178,7 @@ class _Reader:
         if column is not None and has_column:
             own = ops.cast(values[:, column : column + 1], "float32")
             extremes = ops.concatenate([extremes, own], axis=1)
-            self._keep(~(largest <= 0) | ~ops.any(own > 0, axis=1))
+            self._keep(~((largest <= 0) & ops.any(own > 0, axis=1)))
         self._check_grades(extremes)
         if self.reading.negative_grades == "exclude":
             self.excluded = Exclusion(mask=ops.cast(values, "float32") < 0)
@@ -194,7 +192,7 @@ class _Reader:
         top = kernels_for(values).top_k(values, NOTHING, 3, ties=False)
         best = ops.cast(ops.take(values, as_columns(top.ids, ops.sizes(values)[1])), "float32")
         is_label = (best == best[:, :1]) & (best > 0)
-        self._flag("bad_label", top.has_nan | _is_bad_grade(best[:, 0]))
+        self._flag("bad_label", top.has_nan | ~ops.isfinite(best[:, 0]))
         self._flag("several_labels", is_label[:, 2] | (is_label[:, 1] & (best[:, 0] > 0.5)))
         ids = top.ids[:, :2]
         if columns is not None:
@@ -269,7 +267,3 @@ def _applies_to_every_row(shape: shapes.Shape, rows: shapes.Shape, is_mask: bool
             f"each. Reshape it to {(1, *shape)} for the first, or to {(*shape, 1)} for the second."
         )
     return True
-
-
-def _is_bad_grade(grades: Tensor) -> Tensor:
-    return ~(abs(grades) < math.inf)

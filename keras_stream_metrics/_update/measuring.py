@@ -153,7 +153,7 @@ class MeasuredRows:
 
         value = spec.measure(ranking)
         parts = [as_row(x) for x in (value if isinstance(value, tuple) else [value])]
-        faults = {"bad_measure": ~(sum(map(abs, parts)) < math.inf) & judged}
+        faults = {"bad_measure": ~ops.isfinite(sum(parts)) & judged}
         if ranking.varies and not spec.linear:
             faults["tied_scores"] = functools.reduce(operator.or_, ranking.varies)
         if isinstance(value, tuple):

@@ -119,7 +119,7 @@ def _results(plan: Plan, state: list[Tensor], *_: Any) -> list[Tensor]:
     shares = ops.constant(np.array, tuple((x.share,) for x in SUSPICIONS.values()), widest)
     suspect = sums[start : start + count] > sums[start + count :] * shares
     faulty = ops.any(sums[len(WEIGHTED) : start] != 0, axis=0) | ops.any(suspect, axis=0)
-    spoilt = faulty | ~(abs(numerator) + denominator < math.inf)
+    spoilt = faulty | ~ops.isfinite(abs(numerator) + denominator)
 
     values = numerator / denominator
     if by_class:
