@@ -53,6 +53,8 @@ class Reader:
         return count(equal if self._mask is None else equal.masked_fill_(self._mask, False))
 
     def count_ahead(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
+        if self._mask is None and not self.scores.is_cpu:  # No copy, and each piece costs launches.
+            return Counts(*_count_ahead(self.scores, None, pivots, ids, ties))
         return Counts(*by_chunks(_count_ahead, self.scores, self._mask, pivots, ids, ties=ties))
 
 
