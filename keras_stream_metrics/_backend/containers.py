@@ -7,6 +7,7 @@ tensors it is there, and nothing else needs importing.
 import sys
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 
 # From this width, a sparse tensor is read as lists of its entries and is not made dense.
@@ -23,6 +24,7 @@ class Filled(NamedTuple):
     # For a sparse tensor read as lists: each entry's column or -1, and the full width.
     columns: Any = None
     width: int | None = None
+    is_matrix: bool = False  # Its entries are values by class, and never ids.
 
 
 class Entries(NamedTuple):
@@ -45,6 +47,15 @@ def is_strided(x: Any) -> bool:
 
 def is_scipy_matrix(x: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))
+
+
+def is_ragged(x: Any) -> bool:
+    is_nested = _is_instance(x, "torch", "Tensor") and x.is_nested
+    return is_nested or _is_instance(x, "tensorflow", "RaggedTensor")
+
+
+def value_of(x: Any) -> Any:
+    return x.value if isinstance(x, keras.Variable) else x
 
 
 def sparse_entries(x: Any) -> Entries | None:

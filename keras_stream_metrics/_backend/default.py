@@ -125,6 +125,35 @@ class Ops:
         steps = width.bit_length() if isinstance(width, int) else 31
         return keras.ops.fori_loop(0, steps, halve, (low, low + width))[0]
 
+    def product(self, queries: Tensor, items: Tensor, bias: Tensor | None) -> Tensor:
+        """`queries @ items.T + bias`, multiplied and summed at no less than float32."""
+        scores = self.cast(queries, "float32") @ keras.ops.transpose(self.cast(items, "float32"))
+        return scores if bias is None else scores + bias
+
+    def row_products(self, queries: Tensor, items: Tensor) -> Tensor:
+        """The product of each query with its own `[rows, count, width]` items, all in float32."""
+        return self.sum(queries[:, None, :] * items, axis=2)
+
+    def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
+        """The results for each index below `count`, stacked, from a loop that is traced once."""
+        results = [function(index) for index in range(count)]
+        return {name: self.stack([x[name] for x in results]) for name in results[0]}
+
+    def count_shards(self, x: Tensor) -> int:
+        """Into how many equal parts `map_shards` cuts the first axis."""
+        return 1
+
+    def map_shards(self, function: Any, sharded: Sequence[Tensor], shared: Sequence[Tensor]) -> Any:
+        """Like `map` over `function(index, *parts, *shared)`, with each part on its own device."""
+        return self.map(lambda index: function(index, *sharded, *shared), 1)
+
+    def is_on_cpu(self, x: Tensor) -> bool:
+        return True
+
+    def is_known_at_most(self, counts: Tensor, limit: int) -> bool:
+        """Whether no count passes the limit, if that can be read now at no cost."""
+        return False
+
     def shortcut(
         self,
         applies: Tensor,
@@ -156,6 +185,10 @@ class Runtime:
         """Whether the values can be read now, as they cannot while tracing."""
         return True
 
+    def is_eager(self) -> bool:
+        """Whether no graph is being built. JAX tells that by its tracers alone."""
+        return True
+
     def is_on_cpu(self, x: Tensor) -> bool:
         return True
 
@@ -171,6 +204,21 @@ class Runtime:
         """The pure `function(plan, state, tensors, layout)`, compiled where that pays."""
         # NumPy would warn of the 0/0 of an empty row.
         return np.errstate(all="ignore")(functools.partial(function, plan))
+
+    def call_host(self, function: Any, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
+        """The float32 result of a NumPy function, from inside a program."""
+        return self.from_host(function(*map(self.to_numpy, tensors)))
+
+    def register_container(self, container: type) -> None:
+        """Lets compiled functions take a class that has `tree_flatten` and `tree_unflatten`."""
+
+    def finished(self, outputs: Any) -> Any:
+        """Waits for a program that reads a host array, which its owner may then change or free."""
+        return outputs
+
+    def settled(self, state: list[Tensor]) -> list[Tensor]:
+        """A program's new state as plain tensors, which another program can take."""
+        return state
 
     def untransformed(self, function: Any) -> Any:
         """Keeps a tracer from rewriting the source of `function` and its callees."""

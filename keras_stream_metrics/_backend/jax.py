@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -51,6 +52,32 @@ class JaxOps(XlaOps):
         starts = [identity_of(kind, self.dtype(integers[0])) for kind in kinds]
         return jax.lax.reduce(integers, starts, step, [axis])
 
+    def product(self, queries: Tensor, items: Tensor, bias: Tensor | None) -> Tensor:
+        queries, items = self._product_operands(queries, items)
+        scores = jnp.matmul(queries, items.T, precision="highest", preferred_element_type="float32")
+        return scores if bias is None else scores + bias
+
+    def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
+        if count == 1:
+            return super().map(function, count)
+        results: dict[str, Tensor] = jax.lax.map(function, self.arange(count))
+        return results
+
+    def count_shards(self, x: Tensor) -> int:
+        return math.prod(_axes_that_divide(x).values())
+
+    def map_shards(self, function: Any, sharded: Sequence[Tensor], shared: Sequence[Tensor]) -> Any:
+        if not (axes := tuple(_axes_that_divide(sharded[0]))):
+            return super().map_shards(function, sharded, shared)
+
+        def on_device(parts: Any, shared: Any) -> Any:
+            return self.map(lambda _: function(jax.lax.axis_index(axes), *parts, *shared), 1)
+
+        mesh, split = jax.typeof(sharded[0]).sharding.mesh, PartitionSpec(axes)
+        specs = {"in_specs": (split, PartitionSpec()), "out_specs": split}
+        found = jax.shard_map(on_device, mesh=mesh, check_vma=False, **specs)(sharded, shared)
+        return jax.lax.with_sharding_constraint(found, NamedSharding(mesh, PartitionSpec()))
+
     def targets_cpu(self) -> bool:
         return bool(jax.default_backend() == "cpu")
 
@@ -58,7 +85,22 @@ class JaxOps(XlaOps):
         return bool(jax.device_count() > 1)
 
 
+def _axes_that_divide(x: Tensor) -> dict[str, int]:
+    """Axes of its mesh to spread the rows of `x` over.
+
+    A tracer does not say how it is sharded. The model's axis is a mesh's last, so that goes
+    first: cutting those shards further, or cutting a replicated array, moves no data.
+    """
+    mesh, rows, axes = jax.typeof(x).sharding.mesh, x.shape[0], {}
+    for name in reversed(() if mesh.manual_axes else mesh.axis_names):
+        if mesh.shape[name] > 1 and rows % mesh.shape[name] == 0:
+            axes[name], rows = mesh.shape[name], rows // mesh.shape[name]
+    return axes
+
+
 class JaxRuntime(Runtime):
+    finished = staticmethod(jax.block_until_ready)
+
     @property
     def has_float64(self) -> bool:  # type: ignore[override]
         return bool(jax.config.jax_enable_x64)
@@ -95,6 +137,13 @@ class JaxRuntime(Runtime):
                 return _jit(function, plan, layout, shapes)(state, tensors)
 
         return run
+
+    def call_host(self, function: Any, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
+        result = jax.ShapeDtypeStruct(shape, "float32")
+        return jax.pure_callback(lambda *x: function(*map(np.asarray, x)), result, *tensors)
+
+    def register_container(self, container: type) -> None:
+        jax.tree_util.register_pytree_node_class(container)
 
     def _is_local(self, x: Tensor) -> bool:
         return self.is_concrete(x) and getattr(x, "is_fully_addressable", True)

@@ -10,7 +10,7 @@ from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 __all__ = [
     "METRIC_ATTRIBUTES",
     "Compilation",
-    "MaximisedMetric",
+    "DirectedMetric",
     "compilation_in_progress",
     "get_keras_mask",
     "in_symbolic_scope",
@@ -20,10 +20,16 @@ __all__ = [
 METRIC_ATTRIBUTES = frozenset(vars(keras.metrics.Metric(name="metric")))
 
 
-class MaximisedMetric(keras.metrics.Metric):
-    """A metric for which higher is better."""
+class DirectedMetric(keras.metrics.Metric):
+    """A metric that tells callbacks in `mode="auto"` which way is better."""
 
-    _direction = "up"  # Read by callbacks in `mode="auto"`.
+    lower_is_better = False
+    _direction = "up"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "lower_is_better" in vars(cls):
+            cls._direction = "down" if cls.lower_is_better else "up"
 
 
 def without_autocast(weight: keras.Variable) -> keras.Variable:

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.python.framework.config import is_op_determinism_enabled
 from tensorflow.python.ops import control_flow_util
 
@@ -74,6 +75,33 @@ class TensorFlowOps(XlaOps):
             return super().search(ascending, queries)
         return tf.searchsorted(ascending, queries)
 
+    def product(self, queries: Tensor, items: Tensor, bias: Tensor | None) -> Tensor:
+        queries, items = self._product_operands(queries, items)
+        if _under_xla():
+            axes = xla_data_pb2.DotDimensionNumbers(
+                lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[1]
+            )
+            exact = xla_data_pb2.PrecisionConfig(operand_precision=["HIGHEST"] * 2)
+            scores = xla.dot_general(queries, items, axes, exact, tf.float32, use_v2=True)
+            scores = tf.ensure_shape(scores, (queries.shape[0], items.shape[0]))
+        else:  # Only a process-wide switch turns TF32 off, and float64 is never lowered.
+            lowers = tf.test.is_built_with_cuda() and not self.targets_cpu()
+            wide = [tf.cast(x, "float64" if lowers else "float32") for x in (queries, items)]
+            scores = tf.cast(tf.matmul(*wide, transpose_b=True), "float32")
+        return scores if bias is None else scores + bias
+
+    def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
+        if tf.executing_eagerly() or (isinstance(count, int) and count == 1):
+            return super().map(function, int(count))
+        step = tf.function(function, autograph=False).get_concrete_function(
+            tf.TensorSpec((), "int32")
+        )
+        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, step.structured_outputs)
+        results: dict[str, Tensor] = tf.map_fn(
+            step, tf.range(count), fn_output_signature=specs, parallel_iterations=1
+        )
+        return results
+
     def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
         dtype, shape = integers[0].dtype.name, integers[0].shape
         starts = [tf.constant(identity_of(kind, dtype)) for kind in kinds]
@@ -94,6 +122,7 @@ class TensorFlowRuntime(Runtime):
     widest_id_dtype = "int64"
     has_float64 = True
 
+    is_eager = staticmethod(tf.executing_eagerly)
     untransformed = staticmethod(tf.autograph.experimental.do_not_convert)
 
     def is_concrete(self, x: Tensor) -> bool:
@@ -121,6 +150,13 @@ class TensorFlowRuntime(Runtime):
             return kernel(state, tensors)
 
         return run
+
+    def call_host(self, function: Any, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
+        return tf.ensure_shape(tf.numpy_function(function, tensors, tf.float32), shape)
+
+    def register_container(self, container: Any) -> None:
+        container.__tf_flatten__ = lambda x: x.tree_flatten()[::-1]
+        container.__tf_unflatten__ = container.tree_unflatten
 
     def read(self, variables: Sequence[keras.Variable]) -> list[Tensor]:
         if not tf.compat.v1.executing_eagerly_outside_functions():

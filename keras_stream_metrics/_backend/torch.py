@@ -4,10 +4,11 @@ Here a `keras.ops` call costs 5 to 40 microseconds and narrows 64-bit tensors, s
 operations are torch's own.
 """
 
+import contextlib
 import functools
 import uuid
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -107,7 +108,8 @@ class TorchOps(Ops):
         return torch.gather(x, 1, columns)
 
     def look_up(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-        return table[:, indices] if axis else table[indices]
+        found = table.index_select(axis, indices.reshape(-1))  # Far faster than `table[indices]`.
+        return found.view(*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
 
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         # Padding marks the row's last column again, or marks nothing in a row that has none.
@@ -122,6 +124,26 @@ class TorchOps(Ops):
     def search(self, ascending: Tensor, queries: Tensor) -> Tensor:
         return torch.searchsorted(ascending.contiguous(), queries.contiguous())
 
+    def product(self, queries: Tensor, items: Tensor, bias: Tensor | None) -> Tensor:
+        with _full_precision(queries):
+            if queries.is_cuda and queries.dtype == items.dtype and items.itemsize == 2:
+                scores = torch.mm(queries, items.T, out_dtype=torch.float32)
+                return scores if bias is None else scores.add_(bias)
+            queries, items = queries.float(), items.float()
+            if queries.is_cpu and len(queries) and torch.backends.mkldnn.is_available():
+                # On AMD chips with AVX-512, oneDNN is twice as fast as torch's own choice.
+                return torch.ops.mkldnn._linear_pointwise(queries, items, bias, "none", [], "")
+            return torch.nn.functional.linear(queries, items, bias)
+
+    def row_products(self, queries: Tensor, items: Tensor) -> Tensor:
+        return items.mul_(queries[:, None, :]).sum(2)
+
+    def is_on_cpu(self, x: Tensor) -> bool:
+        return bool(x.is_cpu)
+
+    def is_known_at_most(self, counts: Tensor, limit: int) -> bool:
+        return counts.is_cpu and not is_tracing() and counts.numpy().max(initial=0) <= limit
+
     def shortcut(
         self,
         applies: Tensor,
@@ -130,6 +152,18 @@ class TorchOps(Ops):
         sorts: bool = False,
     ) -> Any:
         return fast() if applies.is_cpu and not is_tracing() and applies else general()
+
+
+@contextlib.contextmanager
+def _full_precision(x: Tensor) -> Iterator[None]:
+    """Suspends autocast, and the TF32 or bfloat16 products that a user may have allowed."""
+    settings = (torch.backends.mkldnn if x.is_cpu else torch.backends.cuda).matmul
+    allowed, settings.fp32_precision = settings.fp32_precision, "ieee"
+    try:
+        with torch._C._DisableAutocast():
+            yield
+    finally:
+        settings.fp32_precision = allowed
 
 
 def _on_device(x: Tensor) -> Tensor:
@@ -160,6 +194,9 @@ class TorchRuntime(Runtime):
     def is_tensor(self, x: object) -> bool:
         return isinstance(x, torch.Tensor)
 
+    def is_eager(self) -> bool:
+        return not is_tracing()
+
     def is_concrete(self, x: Tensor) -> bool:
         return not (is_tracing() or x.is_meta)
 
@@ -183,9 +220,12 @@ class TorchRuntime(Runtime):
     def compile(self, function: Callable[..., Any], plan: Hashable) -> Program:
         return _traceable(function, plan)
 
+    def settled(self, state: list[Tensor]) -> list[Tensor]:
+        return [_patched(x) if isinstance(x, tuple) else x for x in state]
+
     def assign(self, variables: Sequence[keras.Variable], values: Sequence[Tensor]) -> None:
         if in_stateless_scope():
-            super().assign(variables, [_patched(x) if isinstance(x, tuple) else x for x in values])
+            super().assign(variables, self.settled(list(values)))
             return
         targets = self.read(variables)
         # Copying the base of a patch onto itself costs nothing.
@@ -221,12 +261,13 @@ def _own_rows(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     by_row = [Shard(0) if batch_axis in (None, name) else Replicate() for name in names]
     whole, rows = [Replicate()] * mesh.ndim, tensors["y_pred"].shape[:1]
 
-    def own(x: Tensor) -> Tensor:
+    def own(name: str, x: Tensor) -> Tensor:
+        has_rows = x.shape[:1] == rows and not name.startswith("item")
         x = x if isinstance(x, DTensor) else DTensor.from_local(x, mesh, whole, run_check=False)
-        local = x.redistribute(mesh, by_row if x.shape[:1] == rows else whole).to_local()
+        local = x.redistribute(mesh, by_row if has_rows else whole).to_local()
         return local.wait() if hasattr(local, "wait") else local
 
-    return {name: own(x) for name, x in tensors.items()}
+    return {name: own(name, x) for name, x in tensors.items()}
 
 
 def _patched(patch: tuple[Tensor, ...]) -> Tensor:

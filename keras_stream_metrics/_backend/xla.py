@@ -56,6 +56,16 @@ class XlaOps(Ops):
     def targets_cpu(self) -> bool:
         raise NotImplementedError
 
+    def is_on_cpu(self, x: Tensor) -> bool:
+        return self.targets_cpu()
+
+    def _product_operands(self, queries: Tensor, items: Tensor) -> list[Tensor]:
+        """An accelerator multiplies half floats exactly, and far faster than float32."""
+        same_half = self.dtype(queries) == self.dtype(items) and self.dtype(items).endswith("16")
+        if same_half and self.is_fused() and not self.targets_cpu():
+            return [queries, items]
+        return [self.cast(x, "float32") for x in (queries, items)]
+
     def may_shard_rows(self) -> bool:
         """Whether one tensor may span several devices."""
         return False

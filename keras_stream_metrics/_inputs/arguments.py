@@ -1,6 +1,6 @@
 """The arguments of one update as plain tensors, ready to enter a compiled function."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import keras
@@ -9,10 +9,15 @@ import numpy as np
 from .._backend import Tensor, containers, ops, runtime
 from .._backend.containers import Filled
 from .._backend.keras_internals import get_keras_mask
+from .._kernels.embeddings import HostArrays, is_worth_streaming
 from . import host
+from .embeddings import EmbeddingScores
+
+NAMES = ("y_true", "y_pred", "sample_weight", "exclude")
 
 # Each argument under its own name. A sparse or ragged one adds `<name>_present`, and one that
 # is read as lists of entries adds `<name>_columns`. `mask` and `rows` say which rows exist.
+# Beside `items` or an `item_handle`, and perhaps `item_bias`, `y_pred` holds the queries.
 Tensors: TypeAlias = Mapping[str, Tensor]
 
 
@@ -22,7 +27,8 @@ class Layout(NamedTuple):
     batch_axes: int = 0  # How many leading axes may change size between batches.
     ragged: tuple[str, ...] = ()
     scipy: tuple[str, ...] = ()
-    widths: tuple[tuple[str, int], ...] = ()  # Of the sparse tensors that are read as lists.
+    widths: tuple[tuple[str, int], ...] = ()  # Of the matrices that are not stored whole.
+    similarity: str | None = None  # Of embeddings.
 
     def full_shape(self, tensors: Tensors, name: str) -> tuple[Any, ...]:
         shape, width = ops.shape(tensors[name]), dict(self.widths).get(name)
@@ -30,16 +36,23 @@ class Layout(NamedTuple):
 
 
 def to_tensors(
-    y_true: Any, y_pred: Any, sample_weight: Any, exclude: Any, ranked: bool
+    batch: Sequence[Any], ranked: bool, kept: Any = None
 ) -> tuple[dict[str, Tensor], Layout]:
-    """Converts each argument that was given. Unless `ranked`, they keep their shapes."""
-    tensors: dict[str, Tensor] = {}
-    if (mask := get_keras_mask(y_pred)) is not None:  # First: any conversion drops it.
-        tensors["mask"] = _to_tensor("mask", mask)
-    given = {"y_pred": y_pred, "y_true": y_true, "exclude": exclude, "sample_weight": sample_weight}
+    """Converts each of `NAMES` that was given. Unless `ranked`, they keep their shapes.
+
+    `kept` says which rows count, in place of a Keras mask.
+    """
+    given = {"y_pred": batch[1]} | dict(zip(NAMES, batch, strict=True))
+    mask = mask_of(batch[1]) if kept is None else kept  # First: any conversion drops it.
+    tensors: dict[str, Tensor] = {} if mask is None else {"mask": _to_tensor("mask", mask)}
     layout = Layout(batch_axes=1)
     for name, x in given.items():
         if x is None and name in ("exclude", "sample_weight"):
+            continue
+        if ranked and name == "y_pred" and isinstance(x, EmbeddingScores):
+            tensors |= _embeddings(x)
+            widths = (("y_pred", x.items.shape[0]),)
+            layout = Layout(len(x.queries.shape) - 1, widths=widths, similarity=x.similarity)
             continue
         filled = unpack(name, x, layout.batch_axes, ranked and name != "sample_weight")
         tensors[name] = _to_tensor(name, filled.values)
@@ -55,24 +68,40 @@ def to_tensors(
         if filled.width is not None:
             tensors[f"{name}_columns"] = _to_tensor(name, filled.columns)
             layout = layout._replace(widths=(*layout.widths, (name, filled.width)))
-        if containers.is_scipy_matrix(x):
+        if filled.is_matrix:
             layout = layout._replace(scipy=(*layout.scipy, name))
     return tensors, layout
+
+
+def mask_of(y_pred: Any) -> Any:
+    return get_keras_mask(y_pred.queries if isinstance(y_pred, EmbeddingScores) else y_pred)
+
+
+def _embeddings(scores: EmbeddingScores) -> dict[str, Tensor]:
+    parts = {"y_pred": scores.queries, "items": scores.items, "item_bias": scores.bias}
+    is_on_host = isinstance(scores.items, np.ndarray) and scores.items.dtype.kind in "biufV"
+    tensors = {}
+    if is_on_host and is_worth_streaming(scores.items.shape) and runtime.is_eager():
+        tensors["item_handle"] = runtime.from_host(HostArrays.handle_of(parts.pop("items")))
+    for name, x in parts.items():
+        if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and x.dtype != np.float16:
+            x = x.astype(np.float32, copy=False)
+        if x is not None:
+            tensors[name] = _to_tensor(name, x)
+    return tensors
 
 
 def unpack(name: str, x: Any, row_axes: int, as_lists: bool) -> Filled:
     """One argument as a rectangle. With `as_lists`, its last axis may change width."""
     if containers.is_strided(x):
         return Filled(x)
+    if isinstance(x, Filled):
+        return x
     _refuse_structure(name, x)
     if containers.is_scipy_matrix(x):
-        if name == "y_pred":
-            raise ValueError(
-                "`y_pred` must be dense. Received: a SciPy matrix. Give absent items the score "
-                "-inf, as a 0 would outrank negative scores: `coo = matrix.tocoo(); "
-                "scores = np.full(coo.shape, -np.inf); scores[coo.row, coo.col] = coo.data`."
-            )
-        return host.list_entries(*host.matrix_rows(x), x.shape) if as_lists else Filled(x.toarray())
+        if not as_lists:
+            return Filled(x.toarray())
+        return host.list_entries(*host.matrix_rows(name, x), x.shape)._replace(is_matrix=True)
     if (entries := containers.sparse_entries(x)) is not None:
         is_wide = entries.shape[-1] >= containers.NARROWEST_LISTED
         return host.fill_sparse(
@@ -93,6 +122,11 @@ def unpack(name: str, x: Any, row_axes: int, as_lists: bool) -> Filled:
 
 
 def _refuse_structure(name: str, x: Any) -> None:
+    if isinstance(x, EmbeddingScores):
+        raise ValueError(
+            "`EmbeddingScores` must be the `y_pred` of a metric that reads scores. Pass the "
+            "labels first, and give `StreamingAccuracy` `from_scores=True`."
+        )
     holds_tensors = type(x) is tuple and any(getattr(item, "shape", ()) for item in x)
     if x is None or isinstance(x, Mapping) or (holds_tensors and name != "sample_weight"):
         received = "None" if x is None else f"a {type(x).__name__} of tensors"
@@ -111,7 +145,7 @@ def _is_native(x: Any) -> bool:
 
 def _to_tensor(name: str, x: Any) -> Tensor:
     if _is_native(x):
-        tensor = runtime.detach(x.value if isinstance(x, keras.Variable) else x)
+        tensor = runtime.detach(containers.value_of(x))
         if ops.dtype(tensor).startswith(("string", "complex")):
             raise _dtype_error(name, ops.dtype(tensor))
         return tensor

@@ -38,20 +38,29 @@ class DenseGrades(NamedTuple):
     count: Tensor = None
 
 
+class ListedScores(NamedTuple):
+    """The stored entries of sparse scores, or uneven lists of scores."""
+
+    values: Tensor  # `[rows, entries]`, padded with -inf.
+    ids: Tensor  # Rising, and padded with -1.
+    classes: int
+
+
 @dataclasses.dataclass(frozen=True)
 class Batch:
     """The leading axes are flattened into rows."""
 
     rows: Rows
-    scores: Tensor  # `[rows, classes]`, or `None` beside retrieved ids.
+    scores: Tensor  # `[rows, classes]`, `ListedScores`, `Embeddings`, or `None` beside ids.
     retrieved: Tensor  # `[rows, slots]`, or `None` beside scores.
-    classes: int | None  # The width of the scores.
+    classes: int | None  # The width of the scores, if all rows have the same.
     slots: int | None  # The width of the retrieved ids, if it is known and the caller chose it.
     labels: IdLists | DenseGrades
     excluded: Exclusion
     weights: Tensor  # `[rows]`, or `None` if all weigh 1.
     counted: Tensor  # `[rows]`: false for a row that is skipped or weighs 0. `None` if none is.
     evidence: Mapping[str, Tensor]  # `[rows]` for each slot of a fault or a suspicion.
+    lengths: Tensor = None  # `[rows]`: the width of each uneven list of scores.
 
 
 def combined(first: Exclusion, second: Exclusion) -> Exclusion:

@@ -87,6 +87,12 @@ def fits(integers: np.ndarray, dtype: str) -> bool:
 
 def flatten_rows(argument: str, rows: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     """The entries of uneven rows end to end, and the length of each row."""
+    rows = list(rows)
+    if rows and all(
+        type(row) is np.ndarray and row.ndim == 1 and row.dtype != object for row in rows
+    ):
+        filled = [row for row in rows if len(row)] or [np.zeros(0, np.int32)]
+        return np.concatenate(filled), np.fromiter(map(len, rows), np.int64, len(rows))
     rows = [row if isinstance(row, list | tuple) else _as_list(argument, row) for row in rows]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     entries = to_array(argument, list(itertools.chain.from_iterable(rows)))
@@ -102,12 +108,41 @@ def _as_list(argument: str, row: Any) -> Any:
     return np.atleast_1d(containers.to_numpy(row)).tolist()
 
 
-def matrix_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The columns and values of a SciPy matrix's nonzero entries, and row lengths."""
-    rows = matrix.tocsr(copy=True)
-    rows.sum_duplicates()
-    rows.eliminate_zeros()
+def is_uneven(x: Any) -> bool:
+    """Whether it is lists of different lengths, or a column of a table that holds lists."""
+    is_column = isinstance(x, np.ndarray) and x.dtype == object and x.ndim == 1
+    if not (is_column or isinstance(x, list | tuple)) or not all(map(_is_list, x)):
+        return False
+    return all(getattr(row, "shape", True) for row in x) and len(set(map(len, x))) > 1
+
+
+def matrix_rows(
+    argument: str, matrix: Any, keep_zeros: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns and values of a SciPy matrix's entries, and row lengths."""
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"`{argument}` must be a matrix `[rows, classes]`. Received: a sparse array of shape "
+            f"{matrix.shape}. Reshape it to two axes."
+        )
+    rows = matrix.tocsr()
+    drops_zeros = not (keep_zeros or rows.data.all())
+    if drops_zeros or not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+        if not keep_zeros:
+            rows.eliminate_zeros()
     return rows.indices, rows.data, np.diff(rows.indptr)
+
+
+def entry_rows(entries: Entries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same of a sparse tensor, whose leading axes are all rows. Repeats are summed."""
+    indices, stored, shape = entries
+    places, inverse = np.unique(np.ravel_multi_index(indices.T, shape), return_inverse=True)
+    values = np.zeros(len(places), stored.dtype)
+    np.add.at(values, inverse, stored)
+    rows, columns = np.divmod(places, shape[-1])
+    return columns, values, np.bincount(rows, minlength=math.prod(shape[:-1]))
 
 
 def spread(entries: np.ndarray, lengths: np.ndarray, width: int, padding: Any) -> np.ndarray:
@@ -117,7 +152,7 @@ def spread(entries: np.ndarray, lengths: np.ndarray, width: int, padding: Any) -
     return padded
 
 
-def _roomy_width(lengths: np.ndarray) -> int:
+def roomy_width(lengths: np.ndarray) -> int:
     """The next power of two, so that a stream of uneven batches compiles few shapes."""
     return 1 << (int(lengths.max(initial=1)) - 1).bit_length()
 
@@ -126,7 +161,7 @@ def list_entries(
     columns: np.ndarray, values: np.ndarray, lengths: np.ndarray, shape: tuple[int, ...]
 ) -> Filled:
     """A sparse tensor of that shape as a short list of entries for each row."""
-    width = _roomy_width(lengths)
+    width = roomy_width(lengths)
     columns, values = (
         spread(flat, lengths, width, padding).reshape(*shape[:-1], width)
         for flat, padding in ((columns, -1), (values, 0))
@@ -135,15 +170,11 @@ def list_entries(
 
 
 def fill_sparse(entries: Entries, as_lists: bool) -> Filled:
-    indices, stored, shape = entries
-    places, inverse = np.unique(np.ravel_multi_index(indices.T, shape), return_inverse=True)
-    values = np.zeros(len(places), stored.dtype)
-    np.add.at(values, inverse, stored)
+    (columns, values, lengths), shape = entry_rows(entries), entries.shape
     if as_lists:
-        rows, columns = np.divmod(places, shape[-1])
-        lengths = np.bincount(rows, minlength=math.prod(shape[:-1]))
         return list_entries(columns, values, lengths, shape)
-    dense, present = np.zeros(shape, stored.dtype), np.zeros(shape, bool)
+    places = np.repeat(np.arange(len(lengths)), lengths) * shape[-1] + columns
+    dense, present = np.zeros(shape, values.dtype), np.zeros(shape, bool)
     dense.flat[places], present.flat[places] = values, True
     return Filled(dense, present)
 
@@ -161,7 +192,7 @@ def fill_uneven(argument: str, x: Any, row_axes: int, roomy: bool) -> Filled:
         shape.append(len(rows[0]))
         rows = list(itertools.chain.from_iterable(rows))
     entries, lengths = flatten_rows(argument, rows)
-    width = _roomy_width(lengths) if roomy else int(lengths.max(initial=0))
+    width = roomy_width(lengths) if roomy else int(lengths.max(initial=0))
     values, present = (
         spread(flat, lengths, width, np.zeros((), flat.dtype)).reshape(
             *shape, width, *entries.shape[1:]

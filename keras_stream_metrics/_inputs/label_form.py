@@ -17,7 +17,7 @@ def label_form(
 
     def error(problem: str, remedy: str) -> ValueError:
         received = f"{ops.dtype(y_true)} labels of shape {shape}"
-        predictions = f"predictions of shape {ops.shape(tensors['y_pred'])}"
+        predictions = f"predictions of shape {layout.full_shape(tensors, 'y_pred')}"
         return ValueError(f"{problem} Received: {received} for {predictions}. {remedy}")
 
     if not shapes.agree(shape[:rank], rows.shape) or rest[1:] not in ((), (2,)):

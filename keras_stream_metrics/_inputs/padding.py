@@ -139,7 +139,7 @@ def _read(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray | None, np.n
     """All ids end to end, a matrix's values for them, and the length of each row."""
     values = None
     if containers.is_scipy_matrix(rows):
-        ids, values, lengths = host.matrix_rows(rows)
+        ids, values, lengths = host.matrix_rows(argument, rows)
     else:
         ids, lengths = _flatten(argument, rows)
         if ids.dtype == bool or (ids.dtype.kind in "iuf" and _looks_multi_hot(ids, lengths, rows)):

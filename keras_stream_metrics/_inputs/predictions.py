@@ -7,9 +7,14 @@ from .batch import Reading
 
 
 def check_predictions(tensors: Tensors, layout: Layout, reading: Reading) -> None:
-    y_pred = tensors["y_pred"]
-    shape, dtype = ops.shape(y_pred), ops.dtype(y_pred)
+    y_pred, shape = tensors["y_pred"], layout.full_shape(tensors, "y_pred")
+    dtype = ops.dtype(y_pred)
     if reading.prediction_format == "ids":
+        if layout.similarity or "y_pred" in layout.scipy:
+            raise ValueError(
+                "`y_pred` holds scores, as `EmbeddingScores` and sparse matrices do, and not "
+                "retrieved ids. Leave `prediction_format` out."
+            )
         if len(shape) < 2 or dtype == "bool":
             raise ValueError(
                 f"`y_pred` must be retrieved ids `[rows..., slots]`. Received: {dtype} of shape "
@@ -21,11 +26,12 @@ def check_predictions(tensors: Tensors, layout: Layout, reading: Reading) -> Non
         if reading.label_format == "one"
         else 'pass `prediction_format="ids"`'
     )
-    if "y_pred_present" in tensors:
-        kind = "uneven rows" if "y_pred" in layout.ragged else "a sparse tensor"
+    if "y_pred" in layout.scipy and shapes.is_float(y_pred):
+        return
+    if "y_pred_present" in tensors and "y_pred" not in layout.scipy:
         raise ValueError(
-            f"`y_pred` must be dense scores. Received: {kind}. Give absent items the score -inf. "
-            "If the labels are grades, pad them with 0 to the same width and pass them as floats. "
+            "Sparse or uneven scores must have one axis of rows, and be passed outside a compiled "
+            "function. Otherwise make them dense, and give absent items the score -inf. "
             f"If `y_pred` holds ids and not scores, {if_ids}."
         )
     if len(shape) < 2 or shape[-1] in (0, 1):
@@ -40,7 +46,7 @@ def check_predictions(tensors: Tensors, layout: Layout, reading: Reading) -> Non
             f"`y_pred` must have a known class count. Received: shape {shape}. Fix it with "
             "`tf.ensure_shape`, or batch with `drop_remainder=True`."
         )
-    if not shapes.is_float(y_pred):
+    if not (layout.similarity or shapes.is_float(y_pred)):
         raise ValueError(
             f"`y_pred` must be float scores. Received: dtype {dtype}. If it holds a score for "
             f"each class, such as a count, cast it to float. If it holds ids, {if_ids}."

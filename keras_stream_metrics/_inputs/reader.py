@@ -1,15 +1,20 @@
 """Reads the tensors of one update as a `Batch`, and notes the bad values among them."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from .._backend import Tensor, ops
 from .._kernels import NOTHING, Exclusion, IdSummary, kernels_for
 from .._kernels.elements import is_bad_weight
+from .._kernels.embeddings import Embeddings, HostItems
 from . import lookalikes, shapes
 from .arguments import Layout, Tensors
-from .batch import DEFAULT_MIN_GRADE, Batch, DenseGrades, IdLists, Reading, combined
+from .batch import DEFAULT_MIN_GRADE, Batch, DenseGrades, IdLists, ListedScores, Reading, combined
 from .ids import as_columns, pad_columns, read_ids, with_a_column
 from .label_form import label_form
+from .listed_scores import UNEVEN_WIDTH
 from .predictions import check_predictions
 
 _LOWEST_PADDING = -10_000  # Below this, an id is a wrapped or signed hash.
@@ -25,15 +30,23 @@ class _Reader:
         self.tensors, self.layout, self.reading = tensors, layout, reading
         y_pred = tensors["y_pred"]
         self.rows = shapes.Rows(y_pred, len(y_pred.shape) - 1)
-        self.classes = ops.shape(y_pred)[-1] if reading.prediction_format == "scores" else None
+        has_scores = reading.prediction_format == "scores"
+        self.classes: Any = layout.full_shape(tensors, "y_pred")[-1] if has_scores else None
         self.evidence: dict[str, Tensor] = {}
         self.excluded = NOTHING
         self.counted: Tensor = None
 
     def read(self) -> Batch:
-        values, present, _ = self._lists("y_pred")
-        scores, retrieved, slots = values, None, None
-        if self.classes is None:
+        values, present, columns = self._lists("y_pred")
+        scores, retrieved, slots, classes, lengths = values, None, None, self.classes, None
+        if self.layout.similarity:
+            scores = self._embeddings(values, self.layout.similarity)
+        elif classes and columns is not None:
+            ids = ops.cast(columns, ops.index_dtype)
+            scores = ListedScores(ops.where(present, values, -math.inf), ids, classes)
+            if classes == UNEVEN_WIDTH:
+                classes, lengths = None, ops.max(ids, axis=1) + 1
+        elif classes is None:
             scores, retrieved = None, self._ids(values, present)[0]
             if "y_pred" in self.layout.ragged:  # A row ends where its results do, as if at a -1.
                 retrieved = pad_columns(retrieved, 1, -1)
@@ -47,10 +60,21 @@ class _Reader:
         labels = self._labels()
         if "exclude" in self.tensors and self.reading.label_format != "one":
             self._exclude(labels)
+        if self.layout.similarity and isinstance(labels, IdLists) and labels.ids.shape[1] is None:
+            raise ValueError(
+                "Beside `EmbeddingScores`, lists of labels must have a known width in a graph. "
+                "Pad them to one width, as `ksm.pad_labels` does."
+            )
         return Batch(
-            *(self.rows, scores, retrieved, self.classes, slots),
-            *(labels, self.excluded, weights, self.counted, self.evidence),
+            *(self.rows, scores, retrieved, classes, slots),
+            *(labels, self.excluded, weights, self.counted, self.evidence, lengths),
         )
+
+    def _embeddings(self, queries: Tensor, similarity: str) -> Embeddings:
+        items = self.tensors.get("items")
+        if items is None:
+            items = HostItems(self.tensors["item_handle"], (self.classes, queries.shape[1]))
+        return Embeddings(queries, items, self.tensors.get("item_bias"), similarity)
 
     def _lists(self, name: str) -> list[Tensor]:
         """An argument's values, which are present, and their columns, with one row axis."""

@@ -35,7 +35,7 @@ def with_classes_last(tensors: Tensors, layout: Layout, axis: int) -> Tensors:
         raise ValueError(f"`axis={axis}` is not an axis of `y_pred`, which has shape {shape}.")
     if layout.widths or "y_pred" in layout.ragged:
         raise ValueError(
-            f"`axis={axis}` cannot be applied to a sparse matrix or to uneven predictions. "
+            f"`axis={axis}` cannot be applied to a sparse matrix, embeddings or uneven lists. "
             "Transpose the inputs so that the classes come last, and leave `axis` out."
         )
     axis %= len(shape)

@@ -3,23 +3,7 @@
 `portable.py` says what each one does. The other modules give the same values, faster.
 """
 
-from typing import cast
-
-from .._backend import BACKEND, Tensor
-from .interface import NOTHING, Counts, Exclusion, IdSummary, Kernels, TopK
+from .choice import kernels_for
+from .interface import NOTHING, Counts, Exclusion, IdSummary, TopK
 
 __all__ = ["NOTHING", "Counts", "Exclusion", "IdSummary", "TopK", "kernels_for"]
-
-if BACKEND == "torch":
-    from .torch import kernels_for
-else:
-    if BACKEND == "jax":
-        from . import xla as _kernels
-    elif BACKEND == "tensorflow":
-        from . import tensorflow as _kernels  # type: ignore[no-redef]
-    else:
-        from . import portable as _kernels  # type: ignore[no-redef]
-
-    def kernels_for(x: Tensor) -> Kernels:
-        """The kernels for the device that `x` is on."""
-        return cast(Kernels, _kernels)

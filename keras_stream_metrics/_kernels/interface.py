@@ -1,5 +1,6 @@
 """The signatures of the kernels, and what they take and return."""
 
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 from .._backend import Tensor, ops
@@ -27,7 +28,7 @@ class TopK(NamedTuple):
 
     ids: Tensor  # -1 where there are too few candidates.
     has_nan: Tensor  # `[rows]`. The rest of such a row means nothing, but is in range.
-    # As in `Counts`, if ties were asked for. A kernel that sees no tie may leave them out.
+    # As in `Counts`, if ties were asked for.
     ahead: Tensor = None
     tied: Tensor = None
 
@@ -49,12 +50,21 @@ class IdSummary(NamedTuple):
     zeros_in_end_runs: Tensor  # In runs of two or more, before or after all positive ids.
 
 
+def whole_row_limit(classes: int, k: int) -> int:
+    """Up to how many labels counting beats the sort of a whole row. 0 unless that is many."""
+    return min(512, classes // 8) if k == classes and classes // 8 > 32 else 0
+
+
 class Kernels(Protocol):
     def top_k(self, scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK: ...
 
     def count_ahead(
         self, scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
     ) -> Counts: ...
+
+    def block_peaks(self, scores: Tensor, excluded: Exclusion, size: int) -> Any: ...
+
+    def as_one_call(self, function: Callable[..., Any], options: Hashable, columns: Any) -> Any: ...
 
     def counting_limit(self, classes: int, k: int, ties: bool) -> int: ...
 

@@ -4,6 +4,7 @@ This is the specification that the tuned kernels are tested against, and what a 
 without kernels of its own runs. An item is a candidate unless it is excluded or scores -inf.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -46,6 +47,23 @@ def count_ahead(
     columns = _columns(scores)[None]
     ids = ops.cast(ids, columns.dtype)
     return Counts(has_nan, *_count_ahead(scores, columns, _widened(pivots), ids, ties))
+
+
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> tuple[Tensor, Tensor]:
+    """The maximum of each block of `size` float32 scores, or NaN, and how many scores reach it."""
+    mask = excluded.as_mask(scores.shape[1])
+    scores = scores if mask is None else ops.where(mask, -math.inf, scores)
+    blocks = ops.reshape(scores, (-1, scores.shape[1] // size, size))
+    peaks = ops.where(ops.any(ops.isnan(blocks), axis=2), math.nan, ops.max(blocks, axis=2))
+    return peaks, _count(blocks == peaks[:, :, None])
+
+
+def as_one_call(function: Any, options: Any, columns: Any) -> Any:
+    """`function(options, *tensors)`, which loops, in the form that suits the caller's compiler.
+
+    It returns a dict of `[rows, width]` tensors, and `columns` has the width and dtype of each.
+    """
+    return functools.partial(function, options)
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:

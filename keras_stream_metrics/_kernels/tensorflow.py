@@ -29,6 +29,22 @@ def count_ahead(
     return _call("count_ahead", (scores, excluded, pivots, ids), k=k, ties=ties)
 
 
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
+    return (xla if ops.is_fused() or ops.targets_cpu() else portable).block_peaks(
+        scores, excluded, size
+    )
+
+
+def as_one_call(function: Any, options: Any, columns: Any) -> Any:
+    def call(*tensors: Tensor) -> Any:
+        if ops.is_fused() or not allows_xla():
+            return function(options, *tensors)
+        specs = tf.nest.map_structure(_spec_of, tensors)
+        return _compiled(function, (options,), (), specs)(*tensors)
+
+    return call
+
+
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     """Op by op, one label is cheaper than any selection, and a few than a sort."""
     if ops.is_fused() or _is_worth_xla(classes):
@@ -62,7 +78,7 @@ def _call(name: str, arguments: Sequence[Any], **options: Any) -> Any:
     if ops.is_fused() or not _is_worth_xla(tensors[0].shape[1]):
         return kernel(*arguments, **options)
     specs = tf.nest.map_structure(_spec_of, tuple(arguments))
-    compiled = _compiled(kernel, tuple(options.items()), specs)
+    compiled = _compiled(kernel, (), tuple(options.items()), specs)
 
     def call(parts: Sequence[Tensor]) -> Any:
         given = iter(parts)
@@ -84,9 +100,9 @@ def _spec_of(x: Tensor) -> Any:
 
 
 @functools.lru_cache(maxsize=128)
-def _compiled(kernel: Callable[..., Any], options: tuple[Any, ...], specs: tuple[Any, ...]) -> Any:
+def _compiled(kernel: Callable[..., Any], first: Any, keywords: Any, specs: Any) -> Any:
     def call(*arguments: Any) -> Any:
-        return kernel(*arguments, **dict(options))
+        return kernel(*first, *arguments, **dict(keywords))
 
     return tf.function(call, jit_compile=True, autograph=False).get_concrete_function(*specs)
 

@@ -1,7 +1,6 @@
 """The base of every single metric: sums that each batch adds to, and a value read from them."""
 
 import dataclasses
-import math
 from typing import Any, ClassVar, TypeAlias
 
 import keras
@@ -11,7 +10,7 @@ from .._backend import Tensor, runtime
 from .._backend.keras_internals import without_autocast
 from .._options import one_of, real
 from .._state import slots, words
-from .._state.interval import ratio_interval
+from .._state.interval import interval_or_nan
 from .._update.plan import Plan
 from .._update.specs import Spec
 from . import variables
@@ -104,9 +103,9 @@ class StreamingMetric(ConfigurableMetric):
                 "`uncertainty` must be True for a confidence interval. Pass it to the constructor."
             )
         sums = self._read_slots(runtime.read_local)
-        if slots.problems(sums, self._unit) or not 0 < sums["denominator_squared"] < math.inf:
-            return math.nan, math.nan
-        return ratio_interval(sums, level, self.value_range)
+        return interval_or_nan(
+            None if slots.problems(sums, self._unit) else sums, level, self.value_range
+        )
 
     # What a subclass says of itself
 
@@ -127,6 +126,10 @@ class StreamingMetric(ConfigurableMetric):
     def _class_sums(self) -> tuple[str, ...]:
         """Which of "hits", "relevant" and "retrieved" are kept for each class."""
         return ()
+
+    def _pools_rows(self) -> bool:
+        """Whether the value is known not to be a mean over rows."""
+        return bool(self._class_sums())
 
     def _class_count(self) -> int:
         raise NotImplementedError

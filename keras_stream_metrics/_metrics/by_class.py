@@ -68,6 +68,9 @@ class SetMetric(ClassCountedMetric):
             return ()
         return ("hits", "relevant", "retrieved") if self._divides_by_k else ("hits", "relevant")
 
+    def _pools_rows(self) -> bool:
+        return self.average != "samples" or getattr(self, "class_id", None) is not None
+
     def _averaged(self, ratio: Pooled) -> Tensor | Pooled:
         return ratio.numerator / ratio.denominator if self.average == "samples" else ratio
 

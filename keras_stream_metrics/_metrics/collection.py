@@ -16,11 +16,11 @@ from . import variables
 from .accuracy import StreamingAccuracy
 from .base import StreamingMetric
 from .by_class import PerClass
-from .long_tail import CoverageAtK
+from .long_tail import CatalogueMetric
 from .mergeable import MergeableMetric, Reader
 from .ranking_metric import BuiltInMetric, RankingMetric
 
-_TEXT = re.compile(r"(?P<stem>.+?)(?:(?:@|_at_)(?P<k>\d+))?(?:_class(?P<class_id>\d+))?")
+_TEXT = re.compile(r"(?P<stem>.+?)(?:_at_(?P<k>\d+))?(?:_class(?P<class_id>\d+))?")
 
 
 class MetricCollection(MergeableMetric):
@@ -65,7 +65,7 @@ class MetricCollection(MergeableMetric):
                 "metric its own `name`."
             )
         self._updated, self._read = (
-            _Together([m for m in self.metrics if _shares(m, method)])
+            Together([m for m in self.metrics if is_planned(m, method)])
             for method in ("update_state", "result")
         )
 
@@ -117,7 +117,7 @@ class MetricCollection(MergeableMetric):
         apart = [metric for metric in self.metrics if metric not in together.members]
         with variables.restored_on_error(apart):
             for metric in apart:
-                more = _exclude_for(metric, exclude)
+                more = exclude_for(metric, exclude)
                 metric.update_state(y_true, y_pred, sample_weight=sample_weight, **more)
         if together.members:
             runtime.assign(together.weights, state)
@@ -157,13 +157,13 @@ class MetricCollection(MergeableMetric):
         """Each row's value, for the members that are not kept by class."""
         members = {key: metric for key, metric in self._own().items() if not metric._class_sums()}
         members = self._some(members, "a value for each row")
-        together, values = _Together([m for m in members.values() if _shares(m, "per_row")]), []
+        together, values = Together([m for m in members.values() if is_planned(m, "per_row")]), []
         if together.members:
             values = together.plan().per_row(together.tables(), y_true, y_pred, exclude)
         return {
             key: values.pop(0)
             if metric in together.members
-            else metric.per_row(y_true, y_pred, **_exclude_for(metric, exclude))
+            else metric.per_row(y_true, y_pred, **exclude_for(metric, exclude))
             for key, metric in members.items()
         }
 
@@ -223,7 +223,7 @@ class MetricCollection(MergeableMetric):
                 variables.write(metric, sums)
 
 
-class _Together:
+class Together:
     """The members for which one plan does the work of a method."""
 
     def __init__(self, members: list[StreamingMetric]) -> None:
@@ -251,14 +251,14 @@ class _Together:
             metric.check()
 
 
-def _shares(metric: keras.metrics.Metric, method: str) -> bool:
+def is_planned(metric: keras.metrics.Metric, method: str) -> bool:
     """Whether a plan can stand in for the method: a subclass's own version must be called."""
     if not isinstance(metric, StreamingMetric) or not metric._is_built_in(method):
         return False
     return method == "result" or not metric._plan.compares
 
 
-def _exclude_for(metric: keras.metrics.Metric, exclude: Any) -> dict[str, Any]:
+def exclude_for(metric: keras.metrics.Metric, exclude: Any) -> dict[str, Any]:
     return {"exclude": exclude} if exclude is not None and isinstance(metric, RankingMetric) else {}
 
 
@@ -296,7 +296,7 @@ def _members(metrics: Any, options: dict[str, Any]) -> list[keras.metrics.Metric
 def _parse(text: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The class that `text` names, and its arguments."""
     classes: dict[str, Any] = {**BuiltInMetric.by_stem, "streaming_accuracy": StreamingAccuracy}
-    match = _TEXT.fullmatch(text.strip().lower())
+    match = _TEXT.fullmatch(text.strip().lower().replace("@", "_at_"))
     if match is None or match["stem"] not in classes:
         raise ValueError(
             f'Metrics must be named like "ndcg@10", from {sorted(classes)}. Received: {text!r}.'
@@ -312,6 +312,6 @@ def _parse(text: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         name: None for name, f in fields.items() if f.default is dataclasses.MISSING
     }
     arguments |= {name: value for name, value in options.items() if name in fields} | written
-    if metric_class is CoverageAtK:
+    if issubclass(metric_class, CatalogueMetric):
         arguments.pop("uncertainty", None)  # It has no interval, and should not bar the rest.
     return metric_class, arguments

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,7 +19,22 @@ from .ranking_metric import BuiltInMetric
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class CoverageAtK(ClassCountedMetric):
+class CatalogueMetric(ClassCountedMetric):
+    """A measure of how often each class is retrieved, over the whole stream."""
+
+    num_classes: int = dataclasses.field()
+
+    def _class_sums(self) -> tuple[str, ...]:
+        return ("retrieved",)
+
+    def measure(self, ranking: Ranking) -> Tensor:
+        return 0 * ranking.k  # The value comes from the class sums.
+
+    def _name_totals(self, sums: Sums) -> dict[str, Any]:
+        return {f"retrieved_at_{self.k}": sums["retrieved"], "count": sums["denominator"]}
+
+
+class CoverageAtK(CatalogueMetric):
     """The share of all classes that some row has in its top k.
 
     Like the other ranking metrics it leaves out rows with nothing relevant; pass
@@ -34,47 +49,106 @@ class CoverageAtK(ClassCountedMetric):
         0.5
     """
 
-    num_classes: int = dataclasses.field()
-
     _stem = "coverage"
-
-    def _class_sums(self) -> tuple[str, ...]:
-        return ("retrieved",)
-
-    def measure(self, ranking: Ranking) -> Tensor:
-        return 0 * ranking.k  # The value comes from the class sums.
 
     def _value_from_classes(self, sums: Sequence[Tensor]) -> Tensor:
         served = ops.sum(ops.cast(sums[0] > 0, "int32"))
         return ops.cast(served, ops.dtype(sums[0])) / self.num_classes
 
-    def _name_totals(self, sums: Sums) -> dict[str, Any]:
-        return {f"retrieved_at_{self.k}": sums["retrieved"], "count": sums["denominator"]}
+
+class GiniAtK(CatalogueMetric):
+    """How unevenly the top k spreads over the catalogue. Lower is more even.
+
+    It is `sum((2i - n - 1) * x[i]) / (n * sum(x))`, where `x` is how often each of all n classes
+    is retrieved, in rising order. Rows with nothing relevant are left out, as in `CoverageAtK`.
+
+    Args:
+        k: How many of each row's best items count.
+        num_classes: The size of the catalogue.
+
+    Example:
+        >>> float(ksm.GiniAtK(1, 4)([0, 0], [[4.0, 3.0, 2.0, 1.0], [1.0, 2.0, 3.0, 4.0]]))  # 4/8
+        0.5
+    """
+
+    _stem = "gini"
+    lower_is_better = True
+
+    def _value_from_classes(self, sums: Sequence[Tensor]) -> Tensor:
+        rising, n = ops.sort(sums[0], axis=0), self.num_classes
+        balance = ops.cast(2 * ops.arange(n) + (1 - n), ops.dtype(rising)) / n
+        return ops.maximum(ops.sum(balance * rising) / ops.sum(rising), 0.0)
+
+
+class TableMetric(BuiltInMetric):
+    """A measure that looks ids up in a table, which is the option that `_table_name` names."""
+
+    _lowest_entry: ClassVar[float] = 0
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        name, largest = self._table_name, float(np.finfo("float32").max)
+        table = _one_for_each_class(name, getattr(self, name))
+        if table.ndim != 1 or not table.size or table.dtype.kind not in "biuf":
+            raise ValueError(
+                f"`{name}` must be a number for each class. Received: {table.dtype} of shape "
+                f"{table.shape}. Make it from how often each class is a label in training."
+            )
+        lowest, highest = float(table.min()), float(table.max())
+        if not max(self._lowest_entry, -largest) <= lowest <= highest <= largest:
+            raise ValueError(
+                f"`{name}` must be finite{'' if self._lowest_entry else ' and not negative'}. "
+                f"Received: values from {lowest} to {highest}."
+            )
+        setattr(self, name, table.astype(np.float32))
+
+    def _tables(self) -> list[np.ndarray]:
+        return [getattr(self, self._table_name)]
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class PropensityMetric(BuiltInMetric):
+class AveragePopularityAtK(TableMetric):
+    """The mean of a table over each row's top k: `sum(popularity[item]) / items retrieved`.
+
+    With `-log2(share of users)` as the table it is novelty, and with a mask of rare items it is
+    the share of the tail. Rows with nothing relevant are left out, as in `CoverageAtK`.
+
+    Args:
+        k: How many of each row's best items count.
+        popularity: A number for each class.
+
+    Example:
+        >>> float(ksm.AveragePopularityAtK(2, [90, 10, 4])([0], [[3.0, 1.0, 2.0]]))  # 94 / 2
+        47.0
+    """
+
+    popularity: Any
+
+    _stem = _table_name = "popularity"
+    _lowest_entry = -math.inf
+    value_range = (-math.inf, math.inf)
+
+    def measure(self, ranking: Ranking) -> Pooled:
+        total, retrieved = ranking.sum_of_table()
+        value = total / ops.maximum(retrieved, 1.0)
+        if self.empty == "skip":
+            value = ops.where(ranking.relevant > 0, value, 0.0)
+        return Pooled(value, ops.minimum(retrieved, 1.0))
+
+    def _reads_list(self) -> bool:
+        return True
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class PropensityMetric(TableMetric):
     """A summed score over the summed best achievable one, with rare hits worth more."""
 
     inverse_propensity: Any
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        table = _one_for_each_class("inverse_propensity", self.inverse_propensity)
-        if table.ndim != 1 or not table.size or table.dtype.kind not in "iuf":
-            raise ValueError(
-                f"`inverse_propensity` must be a number for each class. Received: {table.dtype} "
-                f"of shape {table.shape}. `ksm.inverse_propensity` makes it from label counts."
-            )
-        if not ((table >= 0) & (table <= np.finfo("float32").max)).all():
-            raise ValueError(
-                "`inverse_propensity` must be finite and not negative. Received: values from "
-                f"{table.min()} to {table.max()}."
-            )
-        self.inverse_propensity = table.astype(np.float32)
+    _table_name = "inverse_propensity"
 
-    def _tables(self) -> list[np.ndarray]:
-        return [self.inverse_propensity]
+    def _pools_rows(self) -> bool:
+        return True
 
     def _scored(self, ranking: Ranking, discount: Discount) -> tuple[Tensor, Tensor]:
         """The row's score, and the best that any order could have."""
@@ -106,6 +180,29 @@ class PropensityPrecisionAtK(PropensityMetric):
     def measure(self, ranking: Ranking) -> Pooled:
         score, best = self._scored(ranking, None)
         return Pooled(score / ranking.k, best / ranking.k)
+
+
+class PropensityRecallAtK(PropensityMetric):
+    """PSR@k: `sum(inverse propensity of each hit) / relevant`, over the best achievable.
+
+    Both are summed over rows before they are divided, as in pyxclib.
+
+    Args:
+        k: How many of each row's best items count.
+        inverse_propensity: What a hit on each class is worth; see `inverse_propensity`.
+
+    Example:
+        >>> metric = ksm.PropensityRecallAtK(1, [1.0, 4.0, 2.0])
+        >>> float(metric([[0, 1], [0]], [[3.0, 2.0, 1.0]] * 2))  # (1/2 + 1) / (4/2 + 1)
+        0.5
+    """
+
+    _stem = "psr"
+
+    def measure(self, ranking: Ranking) -> Pooled:
+        score, best = self._scored(ranking, None)
+        relevant = ops.maximum(ranking.relevant, 1.0)
+        return Pooled(score / relevant, best / relevant)
 
 
 class PropensityNDCGAtK(PropensityMetric):

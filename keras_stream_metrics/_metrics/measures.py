@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .._backend import Tensor, ops
 from .._options import one_of
-from .._ranking.discounts import logarithmic, reciprocal
+from .._ranking.discounts import linear, logarithmic, reciprocal
 from .._ranking.ranking import Ranking
 from .._update.specs import Pooled
 from .base import Sums
@@ -47,6 +47,9 @@ class PrecisionAtK(OneClassMetric):
 
     def _default_empty(self) -> Literal["zero", "skip"]:
         return "zero"
+
+    def _pools_rows(self) -> bool:
+        return self.average == "macro" or self.class_id is not None
 
     def _reads_list(self) -> bool:
         return self.class_id is not None or super()._reads_list()
@@ -262,7 +265,15 @@ class NDCGAtK(GradedMetric):
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class RPrecision(BuiltInMetric):
+class UncutMetric(BuiltInMetric):
+    """A measure that takes no k."""
+
+    k: None = dataclasses.field(default=None, init=False)
+
+    _whole_row = True
+
+
+class RPrecision(UncutMetric):
     """Precision at each row's own number of relevant items: `hits in the top R / R`.
 
     Example:
@@ -270,10 +281,66 @@ class RPrecision(BuiltInMetric):
         0.5
     """
 
-    k: None = dataclasses.field(default=None, init=False)
-
     _stem = "r_precision"
     _cut_at_relevant = True
 
     def measure(self, ranking: Ranking) -> Tensor:
         return ranking.hits / ranking.k
+
+
+class MeanAveragePrecisionAtR(UncutMetric):
+    """MAP@R: `sum(precision at each hit in the top R) / R`, for a row's R relevant items.
+
+    Example:
+        >>> float(ksm.MeanAveragePrecisionAtR()([[1, 2]], [[4.0, 3.0, 2.0, 1.0]]))  # (1/2) / 2
+        0.25
+    """
+
+    _stem = "map_at_r"
+    _cut_at_relevant = True
+
+    def measure(self, ranking: Ranking) -> Tensor:
+        return ranking.precision_sum / ranking.k
+
+
+class MeanRank(UncutMetric):
+    """The rank of the first relevant item, from 1. Lower is better.
+
+    A row whose relevant items are all absent or at -inf has no rank, and is a bad value.
+
+    Example:
+        >>> float(ksm.MeanRank()([0, 3], [[4.0, 3.0, 2.0, 1.0]] * 2))  # (1 + 4) / 2
+        2.5
+    """
+
+    _stem = "mean_rank"
+    _undefined = "no_rank"
+    lower_is_better = True
+    value_range = (1, math.inf)
+
+    def measure(self, ranking: Ranking) -> Tensor:
+        return ranking.first_hit(linear)
+
+
+class RowAUC(UncutMetric):
+    """Each row's own AUC, also called GAUC: `pairs in the right order / all pairs`.
+
+    A pair is a relevant item and an irrelevant candidate, and a tie counts half. A relevant item
+    that is no candidate loses every pair. Rows with no pair are skipped.
+
+    Example:
+        >>> float(ksm.RowAUC()([[0, 2]], [[4.0, 3.0, 2.0, 1.0]]))  # 3 of 4
+        0.75
+    """
+
+    _stem = "auc"
+    _reads_candidates = True
+
+    def measure(self, ranking: Ranking) -> Pooled:
+        ranked = ranking.hits
+        irrelevant = ranking.candidates - ranked
+        # The i-th relevant item, at some rank, stands behind `rank - i` irrelevant ones.
+        lost = ranking.total(discount=linear) - ranked * (ranked + 1) / 2
+        pairs = ranking.relevant * irrelevant
+        won = ops.clip((ranked * irrelevant - lost) / ops.maximum(pairs, 1.0), 0.0, 1.0)
+        return Pooled(ops.where(pairs > 0, won, 0.0), ops.cast(irrelevant > 0, "float32"))

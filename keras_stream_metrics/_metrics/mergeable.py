@@ -9,13 +9,13 @@ import numpy as np
 
 from .. import _storage
 from .._backend import runtime
-from .._backend.keras_internals import MaximisedMetric
+from .._backend.keras_internals import DirectedMetric
 from .alarm import Alarm
 
 Reader: TypeAlias = Callable[[keras.Variable], np.ndarray]
 
 
-class MergeableMetric(MaximisedMetric):
+class MergeableMetric(DirectedMetric):
     """A metric whose state, as float64 on the host, merges by addition."""
 
     def __init__(self, name: str, dtype: Any) -> None:

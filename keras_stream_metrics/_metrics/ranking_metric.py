@@ -43,6 +43,7 @@ class RankingMetric(StreamingMetric):
     Attributes:
         linear: Set this on a subclass whose `measure` is linear in the quantities that depend
             on the order. Without it, a row whose value a tie could change is a bad value.
+        lower_is_better: Set this on a subclass for the callbacks of Keras to minimise it.
         value_range: The values that a subclass's rows can have, for `confidence_interval`.
 
     Example:
@@ -75,6 +76,9 @@ class RankingMetric(StreamingMetric):
     _cut_at_relevant: ClassVar[bool] = False
     _divides_by_k: ClassVar[bool] = False
     _graded: ClassVar[bool] = False
+    _reads_candidates: ClassVar[bool] = False
+    _undefined: ClassVar[str | None] = None
+    _table_name: ClassVar[str] = ""
 
     def measure(self, ranking: Ranking) -> Tensor | tuple[Tensor, Tensor]:
         """Each row's value, of which the metric is the weighted mean.
@@ -195,6 +199,9 @@ class RankingMetric(StreamingMetric):
             class_sums=self._class_sums(),
             value_from_classes=options._value_from_classes,
             table_size=sum(map(len, self._tables())),
+            table_name=self._table_name,
+            reads_candidates=self._reads_candidates or not built_in,
+            undefined=self._undefined if built_in else None,
         )
 
 

@@ -22,6 +22,10 @@ def reciprocal(ranks: Tensor) -> Tensor:
     return 1 / ranks
 
 
+def linear(ranks: Tensor) -> Tensor:
+    return ranks
+
+
 def logarithmic(ranks: Tensor) -> Tensor:
     return 1 / ops.log2(ranks + 1)
 
@@ -74,6 +78,8 @@ def summed_between(start: Tensor, stop: Tensor, discount: Discount, depth: int) 
 
     Its prefix sums are kept in two words. In one, the discount of a deep rank would drown.
     """
+    if discount is linear:
+        return ops.cast(stop - start, "float32") * (ops.cast(start + stop + 1, "float32") / 2)
     if discount in _ON_HOST:
         table = ops.constant(_prefix_sums_on_host, discount, int(depth))
     else:

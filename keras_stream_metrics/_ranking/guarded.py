@@ -1,8 +1,10 @@
 """The `Ranking` that a user's measure gets, which must not give a plausible wrong number."""
 
+from typing import Any
+
 from .._backend import Tensor, ops
-from .discounts import Cutoffs, Discount, reciprocal
-from .order import Gain, Order
+from .discounts import Discount, reciprocal
+from .order import Gain
 from .ranking import Ranking
 from .ties import TiedOrder
 
@@ -14,8 +16,8 @@ class GuardedRanking(Ranking):
         varies: A bool `[1, rows]` for each quantity that was read under averaged ties.
     """
 
-    def __init__(self, order: Order, cutoffs: Cutoffs, deepest: int | None, table: Tensor) -> None:
-        super().__init__(order, cutoffs, deepest, table)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.varies: list[Tensor] = []
 
     @property

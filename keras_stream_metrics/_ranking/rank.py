@@ -1,7 +1,7 @@
 """Orders a batch in the cheapest exact way: by selecting, or by counting ahead of each label."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch, DenseGrades, IdLists
@@ -15,7 +15,7 @@ from .labels import (
     without_repeats,
 )
 from .order import Order
-from .scores import ScoreMatrix
+from .scores import Request, Scores
 from .ties import TiedList, TiedOrder
 
 _FEW_LABELS = 32  # So few that measures may compare all their pairs.
@@ -24,31 +24,26 @@ _FEW_LABELS = 32  # So few that measures may compare all their pairs.
 Measure: TypeAlias = Callable[[Order, Tensor, Tensor], Any]
 
 
-class Request(NamedTuple):
-    """What the measures that share an order need of it."""
-
-    ties: bool  # Whether they are averaged.
-    min_grade: float
-    depth: int | None  # `None` is the whole row, unless `to_relevant`.
-    to_relevant: bool  # Each row is read as deep as it has relevant items.
-    reads_list: bool  # The ids of irrelevant items in the top k matter too.
-    reads_each_label: bool  # So do the ids of labels outside it.
-    reads_grades: bool  # So do positive grades below `min_grade`.
-
-
-def rank(batch: Batch, scores: ScoreMatrix | None, request: Request, measure: Measure) -> Any:
+def rank(batch: Batch, scores: Scores | None, request: Request, measure: Measure) -> Any:
     """Calls `measure` on the ordered batch. It must return tensors and keep none."""
     if scores is None:
         return measure(*_order_retrieved(batch, request))
 
     counts = _label_counts_to_try(batch, scores, request)
     if counts and request.depth is not None:
-        scores.top_k(min(request.depth, scores.classes))  # For all branches, and later requests.
+        scores.top_k(min(request.depth, scores.width))  # For all branches, and later requests.
     return _from_fewest(counts, batch, scores, request, measure)
 
 
+def count_candidates(batch: Batch, scores: Scores | None) -> Tensor:
+    if scores is not None:
+        return scores.candidates()
+    ids, excluded = without_repeats(batch.retrieved), is_excluded(batch.excluded, batch.retrieved)
+    return ops.sum(ops.cast(ids >= 0 if excluded is None else (ids >= 0) & ~excluded, "int32"), 1)
+
+
 def _from_fewest(
-    counts: list[int], batch: Batch, scores: ScoreMatrix, request: Request, measure: Measure
+    counts: list[int], batch: Batch, scores: Scores, request: Request, measure: Measure
 ) -> Any:
     if not counts:
         return measure(*_order(_labels(batch, batch.labels), scores, request))
@@ -62,15 +57,17 @@ def _from_fewest(
     )
 
 
-def _label_counts_to_try(batch: Batch, scores: ScoreMatrix, request: Request) -> list[int]:
+def _label_counts_to_try(batch: Batch, scores: Scores, request: Request) -> list[int]:
     """Dense and widely padded labels are mostly zeros, so a few of them may be all there are.
 
     With few, the whole row needs no sort, and what reads each label need not visit every class.
     """
     labels = batch.labels
     is_dense = isinstance(labels, DenseGrades)
+    if not scores.takes_any_labels:
+        return []
     if request.depth is None:
-        most = scores.counting_limit(scores.classes, request.ties)
+        most = int(scores.counting_limit(scores.width, request.ties))
         counts = {_FEW_LABELS, max(most, _FEW_LABELS)} if request.to_relevant else {most}
         counts |= {min(max(counts), _FEW_LABELS)}
     elif request.reads_each_label if is_dense else labels[1] is not None:
@@ -87,9 +84,8 @@ def _labels(batch: Batch, labels: IdLists | DenseGrades) -> Labels:
     return ListedLabels(labels, batch.excluded)
 
 
-def _order(labels: Labels, scores: ScoreMatrix, request: Request) -> tuple[Order, Tensor, None]:
-    limit = labels.width if request.to_relevant else request.depth
-    depth = min(limit or scores.classes, scores.classes)
+def _order(labels: Labels, scores: Scores, request: Request) -> tuple[Order, Tensor, None]:
+    depth = request.depth_for(labels.width, scores.width)
     if (
         isinstance(labels, ListedLabels)
         and labels.width is not None
@@ -101,11 +97,11 @@ def _order(labels: Labels, scores: ScoreMatrix, request: Request) -> tuple[Order
 
 
 def _order_head(
-    labels: Labels, scores: ScoreMatrix, request: Request, depth: int
+    labels: Labels, scores: Scores, request: Request, depth: int
 ) -> tuple[Order, Tensor, None]:
     # A selection that reaches past the ties at the cutoff spares a second read of dense labels.
     spare = scores.likely_ties(depth) if request.ties and isinstance(labels, DenseLabels) else 0
-    top = scores.top_k(min(depth + spare, scores.classes))
+    top = scores.top_k(min(depth + spare, scores.width))
     if request.ties and top.tied is not None:
         return TiedList(labels, request.min_grade, scores, top, depth), top.has_nan, None
     slots = top.ids, labels.grades_of(top.ids), None
@@ -113,7 +109,7 @@ def _order_head(
 
 
 def _order_labels(
-    labels: ListedLabels, scores: ScoreMatrix, request: Request, depth: int
+    labels: ListedLabels, scores: Scores, request: Request, depth: int
 ) -> tuple[Order, Tensor, None]:
     found, ids, (has_nan, ahead, tied) = scores.count_ahead(
         labels.distinct_ids, depth, request.ties

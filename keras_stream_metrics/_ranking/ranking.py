@@ -1,5 +1,6 @@
 """What a measure can ask of a ranked batch."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from .._backend import Tensor, ops
@@ -24,15 +25,25 @@ class Ranking:
     """
 
     def __init__(
-        self, order: Order, cutoffs: Cutoffs, deepest: int | None, table: Tensor = None
+        self,
+        order: Order,
+        cutoffs: Cutoffs,
+        deepest: int | None,
+        table: Tensor,
+        count_candidates: Callable[[], Tensor],
     ) -> None:
         self.order, self.cutoffs, self.k = order, cutoffs, cutoffs.k
-        self._deepest, self._table = deepest, table
+        self._deepest, self._table, self._count_candidates = deepest, table, count_candidates
 
     @property
     def relevant(self) -> Tensor:
         """The number of relevant items, retrieved or not."""
         return self.order.labels.count_from(self.order.min_grade)[None]
+
+    @cached_property
+    def candidates(self) -> Tensor:
+        """The number of items that are ranked: all but the excluded ones and those at -inf."""
+        return ops.cast(self._count_candidates(), "float32")[None]
 
     @cached_property
     def hits(self) -> Tensor:
@@ -91,6 +102,12 @@ class Ranking:
         """Whether the class is relevant."""
         ids = ops.full((ops.sizes(self.order.grades)[0], 1), class_id, ops.index_dtype)
         return self.relevance(ids, self.order.labels.grades_of(ids))[None, :, 0]
+
+    def sum_of_table(self) -> tuple[Tensor, Tensor]:
+        """The sum of the table over the top k, relevant or not, and how many items that is."""
+        order = self.order
+        entries = ops.where(order.ids >= 0, self.look_up(order.ids), 0.0)
+        return order.total(entries, None, self.cutoffs), order.retrieved(self.cutoffs)
 
     def look_up(self, ids: Tensor) -> Tensor:
         """Each id's entry in the metric's table of a number for each class."""

@@ -1,26 +1,44 @@
-"""The source of scores. Ranking asks it for a top k, for counts and for single scores."""
+"""What ranking asks of scores, whether they are a matrix, lists of entries or embeddings."""
 
 import copy
-import math
+from typing import NamedTuple, Self
 
 from .._backend import Tensor, ops
-from .._inputs.ids import as_columns
-from .._kernels import Counts, Exclusion, TopK, kernels_for
+from .._kernels import Counts, TopK
 
 
-class ScoreMatrix:
-    """Scores `[rows, classes]`, which remember their deepest selection.
+class Request(NamedTuple):
+    """What the measures that share an order need of it."""
 
-    With `ties`, a selection also says which of its scores tie.
+    ties: bool  # Whether they are averaged.
+    min_grade: float
+    depth: int | None  # `None` is the whole row, unless `to_relevant`.
+    to_relevant: bool  # Each row is read as deep as it has relevant items.
+    reads_list: bool  # The ids of irrelevant items in the top k matter too.
+    reads_each_label: bool  # So do the ids of labels outside it.
+    reads_grades: bool  # So do positive grades below `min_grade`.
+    reads_candidates: bool  # So does the number of candidates.
+
+    def depth_for(self, labels: int | None, width: int) -> int:
+        """How many places are read of rows with so many labels and candidates at most."""
+        return min((labels if self.to_relevant else self.depth) or width, width)
+
+
+class Scores:
+    """A source of scores, which remembers its deepest selection.
+
+    Attributes:
+        classes: Ids run up to this.
+        width: The most candidates that a row can have.
+        takes_any_labels: Whether it can place labels other than those of the batch, as they are.
     """
 
-    def __init__(self, values: Tensor, excluded: Exclusion, ties: bool) -> None:
-        self._values, self._excluded, self._ties = values, excluded, ties
-        self._kernels = kernels_for(values)
-        self._top: TopK | None = None
-        self.classes: int = ops.shape(values)[1]
+    classes: int
+    width: int
+    takes_any_labels = True
+    _top: TopK | None = None
 
-    def fork(self) -> "ScoreMatrix":
+    def fork(self) -> Self:
         """A copy for a conditional branch, whose tensors must not leave it."""
         return copy.copy(self)
 
@@ -28,35 +46,41 @@ class ScoreMatrix:
         return self._top is not None and self._top.ids.shape[1] >= k
 
     def top_k(self, k: int) -> TopK:
+        """It says which scores tie if some request averages ties, and some may tie."""
         if self._top is None or not self.has_top(k):
-            self._top = self._kernels.top_k(self._values, self._excluded, k, self._ties)
+            self._top = self._select(k)
+            if self._top.tied is not None and ops.is_known_at_most(self._top.tied, 1):
+                self._top = TopK(*self._top[:2])
         ids, has_nan, *groups = self._top
         if ids.shape[1] == k:
             return self._top
         return TopK(ids[:, :k], has_nan, *(x if x is None else x[:, :k] for x in groups))
 
-    def likely_ties(self, k: int) -> int:
-        """How many more scores may well tie with the k-th, as half floats often do."""
-        return 6 + k // 4 if ops.dtype(self._values).endswith("float16") else 0
-
-    def counting_limit(self, k: int, ties: bool) -> int:
-        """Up to how many labels a row `count_ahead` is cheaper than `top_k`."""
-        return self._kernels.counting_limit(self.classes, k, ties)
-
     def count_ahead(self, ids: Tensor, k: int, ties: bool) -> tuple[Tensor, Tensor, Counts]:
         """Which of the ids are candidates, those ids among -1s, and where they stand."""
-        columns = as_columns(ids, self.classes)
-        own = ops.take(self._values, columns)
-        found = (ids == ops.cast(columns, ops.dtype(ids))) & (own > -math.inf)
-        ids = ops.where(found, columns, -1)
-        return (
-            found,
-            ids,
-            self._kernels.count_ahead(self._values, self._excluded, own, ids, k, ties),
-        )
+        found, ids, counts = self._count(ids, k, ties)
+        # Float32 scores seldom tie, and the arithmetic of ties takes some thirty operations.
+        untied = ties and ops.is_known_at_most(counts.tied, 1)
+        return found, ids, Counts(*counts[:2]) if untied else counts
 
-    def keys_at(self, ids: Tensor | None) -> Tensor:
-        """Values that compare as the scores of `ids` do. `None` is every class."""
-        if ids is None:
-            return ops.sort_keys(self._values)
-        return ops.sort_keys(ops.take(self._values, as_columns(ids, self.classes)))
+    def _select(self, k: int) -> TopK:
+        raise NotImplementedError
+
+    def _count(self, ids: Tensor, k: int, ties: bool) -> tuple[Tensor, Tensor, Counts]:
+        raise NotImplementedError
+
+    def counting_limit(self, k: int, ties: bool) -> float:
+        """Up to how many labels a row `count_ahead` is cheaper than `top_k`."""
+        raise NotImplementedError
+
+    def candidates(self) -> Tensor:
+        """`[rows]`: how many items are neither excluded nor at -inf."""
+        raise NotImplementedError
+
+    def ties_with_last(self, ids: Tensor | None, top: Tensor) -> Tensor:
+        """Whether each of the ids scores as the last of `top` does. `None` is every class."""
+        raise NotImplementedError
+
+    def likely_ties(self, k: int) -> int:
+        """How many more scores may well tie with the k-th."""
+        return 0

@@ -14,10 +14,10 @@ from .._kernels import Exclusion, TopK
 from .discounts import Cutoffs, Discount, first_ranks, reciprocal, summed_between, within_cutoff
 from .labels import DenseLabels, Labels
 from .order import Gain, Order, sum_where
-from .scores import ScoreMatrix
+from .scores import Scores
 
 # The first hit is worked out place by place, so a deep row first tries fewer places.
-_SHALLOW, _SMALL_GROUP = 32, 512
+_SHALLOW, _SMALL_GROUP, _LARGEST_PIECE = 32, 512, 2**13
 
 
 class TiedOrder(Order):
@@ -115,9 +115,10 @@ class TiedOrder(Order):
         def with_rivals() -> Tensor:
             if self.depth <= _SMALL_GROUP:
                 return up_to(self.depth)
+            pieces = max(32, self.depth // _LARGEST_PIECE)
             all_small = ops.all(size <= _SMALL_GROUP)
             return ops.shortcut(
-                all_small, lambda: up_to(_SMALL_GROUP), lambda: up_to(self.depth, 32)
+                all_small, lambda: up_to(_SMALL_GROUP), lambda: up_to(self.depth, pieces)
             )
 
         return ops.shortcut(ops.all(rivals <= 1), lambda: alone, with_rivals)
@@ -142,7 +143,7 @@ class TiedList(TiedOrder):
     """
 
     def __init__(
-        self, labels: Labels, min_grade: float, scores: ScoreMatrix, top: TopK, deepest: int
+        self, labels: Labels, min_grade: float, scores: Scores, top: TopK, deepest: int
     ) -> None:
         grades, depth = labels.grades_of(top.ids), top.ids.shape[1]
         super().__init__(labels, min_grade, top.ids, grades, top.ahead, top.tied, depth, True)
@@ -151,10 +152,10 @@ class TiedList(TiedOrder):
     def _in_tail(self, ids: Tensor) -> Tensor:
         """Whether each label ties with the last slot, and did not fit."""
         last = self.ids[:, -1:]
-        keys = self._scores.keys_at(None if isinstance(self.labels, DenseLabels) else ids)
+        is_dense = isinstance(self.labels, DenseLabels)
+        tied = self._scores.ties_with_last(None if is_dense else ids, self.ids)
         # Among equal scores the lower ids were selected. An empty slot has no tail.
-        later = ids > ops.cast(ops.where(last < 0, self._scores.classes, last), ops.dtype(ids))
-        return (keys == self._scores.keys_at(last)) & later & (ids < self._scores.classes)
+        return tied & (ids > ops.cast(last, ops.dtype(ids))) & (last >= 0)
 
     @cached_property
     def _tail(self) -> tuple[Tensor, Tensor]:

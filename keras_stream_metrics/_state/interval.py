@@ -9,7 +9,16 @@ from typing import Any
 _ROUNDING = 1e-6
 
 
-def ratio_interval(
+def interval_or_nan(
+    sums: Mapping[str, Any] | None, level: float, value_range: tuple[float, float]
+) -> tuple[float, float]:
+    """Both ends are NaN if there are no sums, or nothing was counted."""
+    if sums is None or not 0 < sums["denominator_squared"] < math.inf:
+        return math.nan, math.nan
+    return _ratio_interval(sums, level, value_range)
+
+
+def _ratio_interval(
     sums: Mapping[str, Any], level: float, value_range: tuple[float, float]
 ) -> tuple[float, float]:
     """An interval that stays right near 0 and 1 where mean +- error does not.

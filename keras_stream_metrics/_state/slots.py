@@ -53,12 +53,16 @@ FAULTS = {
         "list with -1 if there are no more)"
     ),
     "unknown_class": (
-        "an id at or past `num_classes`, or past the end of `inverse_propensity` "
+        "an id at or past `num_classes`, or past the end of `inverse_propensity` or `popularity` "
         "(make them cover every id)"
     ),
     "tied_scores": (
         "tied scores whose order could change its value (declare `linear = True` on the class "
         'if `measure` is linear in what it reads, or pass `ties="index"` to let the lower id win)'
+    ),
+    "no_rank": (
+        "no relevant item among its candidates, and so no rank (score every relevant item, give "
+        "such rows a weight of 0, or use `MeanReciprocalRankAtK`, in which they count as 0)"
     ),
     "bad_measure": "a NaN or infinite value from `measure`",
     "probability": _USE_A_THRESHOLD,

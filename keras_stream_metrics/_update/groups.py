@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from .._inputs.batch import DEFAULT_MIN_GRADE, Reading
 from .._ranking.labels import POSITIVE
-from .._ranking.rank import Request
+from .._ranking.scores import Request
 from .specs import RankingSpec
 
 Members: TypeAlias = dict[int, RankingSpec]
@@ -56,8 +56,11 @@ def _order_group(members: Members) -> OrderGroup:
         depth=max(spec.k or 0 for spec in specs) or None,
         to_relevant=specs[0].cut_at_relevant,
         reads_list=any(spec.reads_list for spec in specs),
-        reads_each_label=any("relevant" in spec.class_sums or spec.table_size for spec in specs),
+        reads_each_label=any(
+            "relevant" in x.class_sums or (x.table_size and not x.reads_list) for x in specs
+        ),
         reads_grades=any(spec.graded or not spec.built_in for spec in specs),
+        reads_candidates=any(spec.reads_candidates for spec in specs),
     )
     families = [
         Family(

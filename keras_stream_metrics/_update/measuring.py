@@ -10,16 +10,16 @@ import numpy as np
 
 from .._backend import Tensor, ops
 from .._inputs.arguments import Layout, Tensors
-from .._inputs.batch import DEFAULT_MIN_GRADE, Batch, IdLists
+from .._inputs.batch import DEFAULT_MIN_GRADE, Batch, IdLists, ListedScores
 from .._inputs.reader import read_batch
-from .._kernels import NOTHING
 from .._ranking.discounts import Cutoffs
 from .._ranking.guarded import GuardedRanking
 from .._ranking.labels import POSITIVE
 from .._ranking.order import Order
-from .._ranking.rank import rank
+from .._ranking.rank import count_candidates, rank
 from .._ranking.ranking import Ranking
-from .._ranking.scores import ScoreMatrix
+from .._ranking.scores import Scores
+from .._ranking.sources import sources_of
 from .._state.slots import FAULTS, SUSPICIONS
 from . import per_class
 from .groups import OrderGroup, ReadingGroup
@@ -35,15 +35,14 @@ def measure_batch(
     by_class: dict[int, Tensor],
 ) -> Iterator["MeasuredRows"]:
     """`by_class` holds the members' sums by class, and is brought up to date."""
-    ties = any(order.request.ties for group in groups for order in group.orders)
-    shared: dict[int, ScoreMatrix] = {}  # One selection serves every member that excludes nothing.
-    for group in groups:
-        batch, scores = read_batch(tensors, layout, group.reading), None
-        if batch.scores is not None:
-            scores = ScoreMatrix(batch.scores, batch.excluded, ties)
-            if batch.excluded is NOTHING:
-                scores = shared.setdefault(group.reading.axis, scores)
-        yield MeasuredRows(group, batch, scores, tables, by_class)
+    readings = [group.reading for group in groups]
+    batches = [read_batch(tensors, layout, reading) for reading in readings]
+    for group, batch in zip(groups, batches, strict=True):
+        for spec in group.specs.values():
+            _check_fit(spec, batch)
+    requests = [[order.request for order in group.orders] for group in groups]
+    for read in zip(groups, batches, sources_of(batches, readings, requests), strict=True):
+        yield MeasuredRows(*read, tables, by_class, tensors.get("group"))
 
 
 class MeasuredRows:
@@ -53,14 +52,14 @@ class MeasuredRows:
         self,
         group: ReadingGroup,
         batch: Batch,
-        scores: ScoreMatrix | None,
+        scores: Scores | None,
         tables: Mapping[int, Tensor],
         by_class: dict[int, Tensor],
+        row_groups: Tensor,
     ) -> None:
+        self._scores, self._row_groups = scores, row_groups
         self.group, self.batch, self._tables, self._by_class = group, batch, tables, by_class
         self.entries = [Entry(tuple(group.specs), *found) for found in batch.evidence.items()]
-        for spec in group.specs.values():
-            _check_fit(spec, batch)
         self._check_labels()
         for orders in group.orders:
             shared, by_family = rank(
@@ -82,6 +81,11 @@ class MeasuredRows:
             self.entries.append(Entry(unsure, "faint_grades", faint))
         if not isinstance(labels, IdLists) or labels.highest_id is None:
             return
+        if (lengths := self.batch.lengths) is not None:
+            members = [member for member, spec in specs.items() if spec.refuses_out_of_range]
+            highest = ops.cast(labels.highest_id, ops.dtype(lengths))
+            self.entries += [Entry(members, "out_of_range", highest >= lengths)] if members else []
+            return
         by_limit: dict[int, list[int]] = {}
         for member, spec in specs.items():
             if spec.refuses_out_of_range and (limit := self.batch.classes or spec.num_classes):
@@ -92,6 +96,7 @@ class MeasuredRows:
     def _measure(self, orders: OrderGroup, order: Order, has_nan: Tensor, available: Tensor) -> Any:
         rankings: dict[Any, Ranking] = {}
         filled: dict[bool, tuple[Tensor, Tensor]] = {}
+        candidates = functools.partial(count_candidates, self.batch, self._scores)
 
         def not_empty(graded: bool) -> tuple[Tensor, Tensor]:
             """`[1, rows]`, as a mask and as floats."""
@@ -103,21 +108,18 @@ class MeasuredRows:
         by_family = []
         for spec, members, cutoffs in orders.families:
             key = (cutoffs, members[0] if spec.table_size else None)
+            context = orders.request.depth, self._tables.get(members[0]), candidates
             if key not in rankings:
                 if orders.request.to_relevant:
                     k = Cutoffs(order.labels.count_from(order.min_grade)[None], None)
                 else:
                     k = Cutoffs(ops.constant(np.float32, cutoffs), cutoffs)
-                rankings[key] = Ranking(
-                    order, k, orders.request.depth, self._tables.get(members[0])
-                )
+                rankings[key] = Ranking(order, k, *context)
             ranking = rankings[key]
             if spec.built_in:
                 value, rows = spec.measure(ranking), {}
             else:
-                guarded = GuardedRanking(
-                    order, ranking.cutoffs, orders.request.depth, self._tables.get(members[0])
-                )
+                guarded = GuardedRanking(order, ranking.cutoffs, *context)
                 value, rows = self._measure_guarded(spec, guarded, not_empty(spec.graded)[0])
             if isinstance(value, tuple):
                 numerator, denominator = value
@@ -127,14 +129,18 @@ class MeasuredRows:
                 numerator = ops.where(not_empty(spec.graded)[0], value, 0.0)
                 denominator = not_empty(spec.graded)[1] if spec.skips_empty_rows else None
             rows |= self._ratio(spec, numerator, denominator)
+            if spec.undefined:
+                rows[spec.undefined] = (rows["numerator"] == 0) & (rows["denominator"] > 0)
             if available is not None and spec.k is not None:
                 rows["short_list"] = available < ranking.k
-            if (unknown := per_class.has_unknown_class(spec, ranking)) is not None:
+            if (unknown := per_class.has_unknown_class(spec, ranking, self.batch)) is not None:
                 rows["unknown_class"] = unknown
             if spec.class_sums:
                 counted = not_empty(spec.graded)[0][0] if spec.skips_empty_rows else None
                 state = self._by_class[members[0]]
-                rows["by_class"] = per_class.add(state, spec, ranking, self.batch, counted)
+                rows["by_class"] = per_class.add(
+                    state, spec, ranking, self.batch, counted, self._row_groups
+                )
             by_family.append(rows)
         return {} if has_nan is None else {"nan_prediction": has_nan}, by_family
 
@@ -176,13 +182,17 @@ class MeasuredRows:
             rows["denominator_squared"] = denominator * denominator * weights
         return rows
 
-    def per_row(self, member: int) -> Tensor:
-        """NaN where a row is skipped or bad. A suspicion that holds spoils every row."""
-        own = {
+    def of_member(self, member: int) -> dict[str, Tensor]:
+        """What each row adds to each slot of a member, if it is counted and before its weight."""
+        return {
             slot: x if len(x.shape) == 1 else x[members.index(member) % x.shape[0]]
             for members, slot, x in self.entries
             if member in members
         }
+
+    def per_row(self, member: int) -> Tensor:
+        """NaN where a row is skipped or bad. A suspicion that holds spoils every row."""
+        own = self.of_member(member)
         valid = own["denominator"] > 0
         counted = 1.0
         if self.batch.counted is not None:
@@ -207,7 +217,8 @@ def _check_fit(spec: RankingSpec, batch: Batch) -> None:
         )
     if classes is None:
         return
-    if spec.divides_by_k and spec.k is not None and classes < spec.k:
+    is_listed = isinstance(batch.scores, ListedScores)  # Short lists are the rule there.
+    if spec.divides_by_k and spec.k is not None and classes < spec.k and not is_listed:
         raise ValueError(
             f"`k` must be at most the {classes} classes of `y_pred`. Received: {spec.k}. Lower k, "
             "or pass `axis` if the classes are not on the last axis."
@@ -219,6 +230,6 @@ def _check_fit(spec: RankingSpec, batch: Batch) -> None:
         )
     if 0 < spec.table_size < classes:
         raise ValueError(
-            f"`inverse_propensity` must have a number for each of the {classes} classes of "
+            f"`{spec.table_name}` must have a number for each of the {classes} classes of "
             f"`y_pred`. Received: {spec.table_size} numbers."
         )

@@ -10,10 +10,18 @@ from .specs import RankingSpec
 
 
 def add(
-    state: Tensor, spec: RankingSpec, ranking: Ranking, batch: Batch, counted: Tensor
+    state: Tensor,
+    spec: RankingSpec,
+    ranking: Ranking,
+    batch: Batch,
+    counted: Tensor,
+    groups: Tensor,
 ) -> Tensor:
-    """Words `[2, names * classes]`, plus the weight of the rows that hit, want or retrieve each."""
-    order, classes = ranking.order, state.shape[1] // len(spec.class_sums)
+    """Words `[2, names * classes]`, plus the weight of the rows that hit, want or retrieve each.
+
+    With the number of each row's group, the words hold one such set of sums after another.
+    """
+    order, classes = ranking.order, spec.num_classes or 0
     weights = (
         ops.full((batch.rows.count,), 1.0, "float32") if batch.weights is None else batch.weights
     )
@@ -32,7 +40,10 @@ def add(
             adds = within(ids, classes) & (weights[:, None] != 0)
             values = ops.where(adds, amounts * weights[:, None], 0.0)
             places = as_columns(ids, classes) + number * classes
-            if ops.shape(ids)[0] == 1 and ops.shape(values)[0] != 1:
+            if groups is not None:
+                first = ops.cast(groups, ops.index_dtype) * (len(spec.class_sums) * classes)
+                listed.append((places + ops.reshape(first, (-1, 1)), values))
+            elif ops.shape(ids)[0] == 1 and ops.shape(values)[0] != 1:
                 state = words.add(state, _column_sums(values, places[0], state.shape[1]))
             else:
                 listed.append((places, values))
@@ -50,17 +61,13 @@ def _column_sums(values: Tensor, places: Tensor, size: int) -> Tensor:
     return words.exact_sum(ops.reshape(values, (1, -1)), add_up)
 
 
-def has_unknown_class(spec: RankingSpec, ranking: Ranking) -> Tensor | None:
+def has_unknown_class(spec: RankingSpec, ranking: Ranking, batch: Batch) -> Tensor | None:
     """`[rows]`: whether an id that counts has no entry in the metric's table or sums."""
-    order = ranking.order
-    if spec.table_size:
-        ids, counts, size = (
-            order.labels.items[0],
-            order.relevance(*order.labels.items),
-            spec.table_size,
-        )
-    elif spec.class_sums and spec.num_classes and spec.reading.prediction_format == "ids":
-        ids, counts, size = order.ids, order.worth(None, ranking.cutoffs)[0], spec.num_classes
+    order, size = ranking.order, spec.table_size or (spec.class_sums and spec.num_classes)
+    if spec.table_size and not spec.reads_list:
+        ids, counts = order.labels.items[0], order.relevance(*order.labels.items)
+    elif size and batch.classes is None:
+        ids, counts = order.ids, order.worth(None, ranking.cutoffs)[0]
     else:
         return None
     return ops.any((ids >= size) & (counts > 0), axis=1)

@@ -6,8 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._backend import Tensor, ops, runtime
+from .._backend import Tensor, containers, ops, runtime
 from .._inputs.arguments import Layout, Tensors, to_tensors
+from .._inputs.listed_scores import as_listed
+from .._inputs.pieces import Piece, Pieces
 from .._state.slots import FAULTS, SUSPICIONS, WEIGHTED
 from . import ledger
 from .comparison import Comparison
@@ -30,8 +32,10 @@ class Plan:
         self.groups = [] if self.compares else reading_groups(cast(list[RankingSpec], specs))
         self._key = tuple(spec.key for spec in specs)
         self._hash = hash(self._key)
-        self._update, self._per_row, self._results = (
-            runtime.compile(function, self) for function in (_update, _per_row, _results)
+        readings = [x.reading for x in self.groups if x.reading.prediction_format == "scores"]
+        self._label_formats = {reading.label_format for reading in readings}
+        self._update, self._per_row, self._entries, self._results = (
+            runtime.compile(function, self) for function in (_update, _per_row, _entries, _results)
         )
 
     def __hash__(self) -> int:
@@ -42,26 +46,57 @@ class Plan:
 
     def update(self, state: list[Tensor], tables: Sequence[np.ndarray], *batch: Any) -> Any:
         """The state after a batch of `y_true`, `y_pred`, `sample_weight` and `exclude`."""
-        return self._update([*state, *map(runtime.from_table, tables)], *self._convert(*batch))
+        on_device = [*map(runtime.from_table, tables)]
+        if (listed := self.listed(*batch)) is None:
+            return self._run(self._update, [*state, *on_device], batch)
+        for piece in Pieces(listed, None):
+            state = [*runtime.settled(state), *on_device]
+            state = self._run(self._update, state, piece.batch, piece.kept)
+        return state
 
     def per_row(self, tables: Sequence[np.ndarray], y_true: Any, y_pred: Any, exclude: Any) -> Any:
-        batch = self._convert(y_true, y_pred, None, exclude)
-        values = self._per_row([*map(runtime.from_table, tables)], *batch)
-        return [runtime.to_numpy(x) if runtime.is_concrete(x) else x for x in values]
+        on_device, batch = [*map(runtime.from_table, tables)], (y_true, y_pred, None, exclude)
+        if (listed := self.listed(*batch)) is None:
+            values = self._run(self._per_row, on_device, batch)
+            return [runtime.to_numpy(x) if runtime.is_concrete(x) else x for x in values]
+        pieces = Pieces(listed, None)
+        values = np.empty((len(self.specs), *pieces.shape), np.float32)
+        for piece in pieces:
+            found = self._run(self._per_row, on_device, piece.batch, piece.kept)
+            values[:, piece.rows[piece.fresh]] = [runtime.to_numpy(x)[piece.fresh] for x in found]
+        return list(values)
+
+    def entries(
+        self, by_class: list[Tensor], tables: Sequence[np.ndarray], piece: Piece, groups: Any
+    ) -> tuple[list[dict[str, np.ndarray]], list[Tensor]]:
+        """What each row of a piece adds to each member, and the new sums by group and class."""
+        state = [*by_class, *map(runtime.from_table, tables)]
+        more = {"group": runtime.from_host(groups)} if by_class and groups is not None else {}
+        found = self._run(self._entries, state, piece.batch, piece.kept, **more)
+        rows, by_class = found[: len(self.specs)], runtime.settled(found[len(self.specs) :])
+        return [{k: containers.to_numpy(x) for k, x in own.items()} for own in rows], by_class
+
+    def listed(self, y_true: Any, y_pred: Any, weights: Any, exclude: Any) -> Any:
+        """The batch with sparse or uneven scores in one form, or `None` if it has no such."""
+        found = (
+            as_listed(y_true, y_pred, exclude, self._label_formats) if self._label_formats else None
+        )
+        return found and (*found[:2], weights, found[2])
 
     def results(self, state: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         """Each member's value, and whether bad values made any of them NaN."""
         *values, is_spoilt = self._results(state, {}, tuple(Layout()))
         return values, is_spoilt
 
-    def _convert(self, y_true: Any, y_pred: Any, weights: Any, exclude: Any) -> tuple[Any, Any]:
-        tensors, layout = to_tensors(y_true, y_pred, weights, exclude, ranked=not self.compares)
+    def _run(self, program: Any, state: Any, batch: Any, kept: Any = None, **more: Tensor) -> Any:
+        tensors, layout = to_tensors(batch, not self.compares, kept)
         # The class count must stay known, and so must the sizes that say `exclude` is shared.
         moves_axis = any(x.reading.axis not in (-1, layout.batch_axes) for x in self.groups)
         shape = ops.shape(tensors["exclude"]) if "exclude" in tensors else (None, None)
-        if moves_axis or len(shape) < 2 or shape[0] == 1:
+        if moves_axis or len(shape) < 2 or shape[0] == 1 or layout.similarity or more:
             layout = layout._replace(batch_axes=0)
-        return tensors, tuple(layout)
+        outputs = program(state, tensors | more, tuple(layout))
+        return runtime.finished(outputs) if "item_handle" in tensors else outputs
 
     def split(self, state: Iterator[Tensor]) -> tuple[list[Tensor], dict[int, Tensor]]:
         """Each member's sums, and the sums by class of those that keep any."""
@@ -103,6 +138,16 @@ def _per_row(plan: Plan, tables: list[Tensor], tensors: Tensors, layout: Any) ->
     ):
         values |= {member: measured.per_row(member) for member in measured.group.specs}
     return [values[member] for member in range(len(values))]
+
+
+def _entries(plan: Plan, state: list[Tensor], tensors: Tensors, layout: Any) -> list[Any]:
+    rest, found = iter(state), {}
+    by_class = {member: next(rest) for member, spec in enumerate(plan.specs) if spec.class_sums}
+    for rows in measure_batch(plan.groups, tensors, Layout(*layout), plan.tables(rest), by_class):
+        shared = {"weight": rows.batch.weights, "counted": rows.batch.counted}
+        shared = {name: x for name, x in shared.items() if x is not None}
+        found |= {member: rows.of_member(member) | shared for member in rows.group.specs}
+    return [*(found[member] for member in range(len(found))), *by_class.values()]
 
 
 def _results(plan: Plan, state: list[Tensor], *_: Any) -> list[Tensor]:

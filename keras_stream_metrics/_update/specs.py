@@ -25,6 +25,7 @@ class Spec:
     class_sums: tuple[str, ...] = ()  # Of "hits", "relevant" and "retrieved".
     value_from_classes: Callable[[Sequence[Tensor]], Tensor] | None = None
     table_size: int = 0  # Of the table that holds a number for each class, if there is one.
+    table_name: str = ""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,3 +52,5 @@ class RankingSpec(Spec):
     cut_at_relevant: bool = False  # Whether each row's number of relevant items stands for k.
     divides_by_k: bool = False  # If so, k may not pass the class count.
     reads_list: bool = False  # Whether the ids of irrelevant items in the top k matter.
+    reads_candidates: bool = False
+    undefined: str | None = None  # The fault of a counted row whose value is 0.

@@ -49,7 +49,9 @@ class RecallAtTopK(_EveryRetrievedId, RecallAtK):
 
 
 def beside_scores(metric: Any, labels: Any, scores: Any) -> tuple[Any, Any]:
-    shape = tuple(unpack("y_pred", scores, 1, True).values.shape)
+    shape = tuple(
+        scores.shape if hasattr(scores, "shape") else unpack("y_pred", scores, 1, True).values.shape
+    )
     ids, present = _read("y_true", labels, max(len(shape) - 1, 1))
     if present is None:
         return ids, scores

@@ -8,9 +8,9 @@ import torch
 from ..._backend import Tensor, ops
 from ..._backend.torch import is_tracing
 from ..elements import OUTCOMES, outcome_names
-from ..interface import Counts, Exclusion, IdSummary, TopK
+from ..interface import Counts, Exclusion, IdSummary, TopK, whole_row_limit
 from . import loops, plain, threads
-from .operators import empty, operator
+from .operators import as_one_call, empty, operator
 from .plain import segment_add
 
 _WORK_OF_A_PLACE = 600  # Finding and sorting one of the top k takes as long as reading this many.
@@ -21,21 +21,26 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
     if k * k > 128 * scores.shape[1]:  # The loop compares all pairs of the top k.
         return plain.top_k(scores, excluded, k, ties)
     ids, ahead, tied, has_nan = _top_k(_readable(scores), *excluded, k, ties)
-    return TopK(ids, has_nan, ahead, tied) if ties and _has_ties(tied) else TopK(ids, has_nan)
+    return TopK(ids, has_nan, ahead, tied) if ties else TopK(ids, has_nan)
 
 
 def count_ahead(
     scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
     ahead, tied, has_nan = _count_ahead(_readable(scores), *excluded, _readable(pivots), ids, ties)
-    return Counts(has_nan, ahead, tied if ties and _has_ties(tied) else None)
+    return Counts(has_nan, ahead, tied if ties else None)
+
+
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
+    outputs = empty(scores, scores.shape[1] // size, torch.float32, torch.int32)
+    loop = loops.block_peaks(size, any(x is not None for x in excluded))
+    threads.run(loop, 4 * scores.shape[1], scores, *excluded, *outputs)
+    return outputs
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     """At 50,257 classes a label adds up to 0.3 ms, a step of k 0.013, and a whole sort 600."""
-    if k == classes and classes // 8 > 32:
-        return min(512, classes // 8)
-    return min(32, k // 20)
+    return whole_row_limit(classes, k) or min(32, k // 20)
 
 
 def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
@@ -85,11 +90,6 @@ def _in_one_row(source: Any) -> np.ndarray:
 def _readable(x: Tensor, smallest: int = 2) -> Tensor:
     """The loops order the bits of a 16-bit float, but cannot compute with one."""
     return x.float() if x.is_floating_point() and x.itemsize < smallest else x
-
-
-def _has_ties(tied: Tensor) -> bool:
-    """Float32 scores seldom tie, and the arithmetic of ties takes some thirty operations."""
-    return is_tracing() or not len(tied) or tied.numpy().max() > 1
 
 
 _EXCLUDED = "Tensor? excluded_ids, Tensor? excluded_mask"

@@ -7,10 +7,10 @@ import torch
 import triton
 
 from ..._backend import Tensor
-from ..interface import Counts, Exclusion, TopK
+from ..interface import Counts, Exclusion, TopK, whole_row_limit
 from . import plain, selection
 from . import triton_kernels as kernels
-from .operators import empty, operator
+from .operators import as_one_call, empty, operator
 from .plain import (
     add_rows,
     find_repeats,
@@ -45,10 +45,13 @@ def count_ahead(
     return selection.count_ahead(_reader(scores, excluded), pivots, ids, k, ties)
 
 
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
+    return _block_peaks(*_TritonReader(scores, excluded).source, size)
+
+
 def counting_limit(classes: int, k: int, ties: bool) -> int:
-    if k == classes and classes // 8 > 32:
-        return min(512, classes // 8)
-    return max(plain.counting_limit(classes, k, ties), _TritonReader.cheapest_count)
+    limit = max(plain.counting_limit(classes, k, ties), _TritonReader.cheapest_count)
+    return whole_row_limit(classes, k) or limit
 
 
 def _reader(scores: Tensor, excluded: Exclusion) -> Reader:
@@ -59,16 +62,16 @@ class _TritonReader(Reader):
     cheapest_count = 3  # On an H100, counting lost to selection from about four labels.
 
     @functools.cached_property
-    def _source(self) -> tuple[Tensor, Tensor, Tensor]:
+    def source(self) -> tuple[Tensor, Tensor, Tensor]:
         ids, mask = self.excluded
         return self.scores, mask, None if ids is None else _mark_bits(ids, self.width)[0]
 
     def peaks(self, size: int) -> Tensor:
-        self._peaks, self._counts = _block_peaks(*self._source, size)
+        self._peaks, self._counts = _block_peaks(*self.source, size)
         return self._peaks
 
     def blocks(self, blocks: Tensor, size: int) -> Tensor:
-        return _read_blocks(*self._source, blocks, size)[0]
+        return _read_blocks(*self.source, blocks, size)[0]
 
     def count_equal(self, last: Tensor, blocks: Tensor, values: Tensor) -> Tensor:
         """A block that was not chosen holds the k-th score only as its maximum."""
@@ -78,7 +81,7 @@ class _TritonReader(Reader):
         )
 
     def count_ahead(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
-        totals = _count_on_gpu(*self._source, pivots, ids, ties)[0].long()
+        totals = _count_on_gpu(*self.source, pivots, ids, ties)[0].long()
         return Counts(totals[:, 2, 0] > 0, totals[:, 0], totals[:, 1] if ties else None)
 
 

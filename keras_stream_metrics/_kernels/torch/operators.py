@@ -1,5 +1,6 @@
 """Makes a Numba loop or a Triton kernel an operator that `torch.compile` can record."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,3 +31,28 @@ def operator(schema: str, allocate: Callable[..., Any]) -> Any:
 def empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:
     shape = rows.shape[:1] if columns is None else (rows.shape[0], columns)
     return tuple(rows.new_empty(shape, dtype=dtype) for dtype in dtypes)
+
+
+_CALLS: dict[str, tuple[Callable[..., Any], Any]] = {}
+
+
+def as_one_call(function: Any, options: Any, columns: Any) -> Any:
+    """`torch.compile` would unroll the loops, and might lower the precision of a product."""
+    call = functools.partial(function, options)
+    if not is_tracing():
+        return call
+    key = f"{function.__name__}{options}{columns}"
+    _CALLS[key] = call, columns
+    return lambda *tensors: dict(zip(columns, _call(tensors[0], tensors[1:], key), strict=True))
+
+
+@operator(
+    "(Tensor first, Tensor?[] rest, str key) -> (Tensor[])",
+    lambda first, _, key: [
+        empty(first, width, getattr(torch, dtype))[0] for width, dtype in _CALLS[key][1].values()
+    ],
+)
+def _call(outputs: Any, first: Tensor, rest: Any, key: str) -> None:
+    call, columns = _CALLS[key]
+    found = call(first, *rest)
+    torch._foreach_copy_(outputs, [found[name] for name in columns])

@@ -14,6 +14,7 @@ from .. import long_lists, portable
 from ..elements import outcome_names, outcomes
 from ..interface import Counts, Exclusion, IdSummary, TopK
 from . import selection
+from .operators import as_one_call
 from .reader import Reader, by_chunks, count
 
 _LONGEST_SHORT_LIST = 32
@@ -27,6 +28,13 @@ def count_ahead(
     scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
     return selection.count_ahead(Reader(scores, excluded), pivots, ids, k, ties)
+
+
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
+    blocks = Reader(scores, excluded).whole().unflatten(1, (-1, size))
+    peaks = blocks.amax(2)
+    reach = (blocks == peaks[:, :, None]).view(torch.uint8).unflatten(2, (-1, min(size, 128)))
+    return peaks, reach.sum(3, dtype=torch.uint8).sum(2, dtype=torch.int32)
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:

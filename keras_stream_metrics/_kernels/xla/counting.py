@@ -5,7 +5,7 @@ import itertools
 import keras
 
 from ..._backend import Tensor
-from ..interface import Counts, Exclusion
+from ..interface import Counts, Exclusion, whole_row_limit
 from .reductions import candidate_keys, counts, infinity, ops
 
 _MOST_IN_ONE_READ = 32
@@ -17,9 +17,8 @@ def counting_limit(classes: int, k: int, ties: bool) -> int:
 
     Selection adds 0.15 ms for each step of k, whatever the width, and 600 ms for whole rows.
     """
-    if k == classes and classes // 8 > _MOST_IN_ONE_READ:
-        return min(512, classes // 8)
-    return min(_MOST_IN_ONE_READ, 1 + (14_000 if ties else 7_000) * k // classes)
+    limit = min(_MOST_IN_ONE_READ, 1 + (14_000 if ties else 7_000) * k // classes)
+    return whole_row_limit(classes, k) or limit
 
 
 def count_ahead(

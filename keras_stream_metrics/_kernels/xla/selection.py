@@ -39,6 +39,13 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
     return top._replace(ahead=ahead, tied=tied)
 
 
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> tuple[Tensor, Tensor]:
+    keys = candidate_keys(scores, excluded.as_mask(scores.shape[1]))
+    blocks = ops.reshape(keys, (-1, scores.shape[1] // size, size))
+    peaks = maxima(blocks)
+    return ops.from_sort_keys(peaks), count(blocks == peaks[:, :, None])
+
+
 def _groups(keys: Tensor) -> list[Tensor]:
     """For keys in falling order: how many are higher than each, and how many equal it."""
     width = keys.shape[1]

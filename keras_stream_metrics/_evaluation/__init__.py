@@ -1,0 +1,1 @@
+"""Whole evaluations: all rows in one call, as a report or a comparison of models."""

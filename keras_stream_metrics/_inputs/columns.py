@@ -1,0 +1,80 @@
+"""Flat columns of a table, from NumPy, pandas, polars, pyarrow or a list."""
+
+import contextlib
+import itertools
+from collections.abc import Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from .._backend import containers
+from . import host
+
+
+def column(name: str, x: Any) -> np.ndarray:
+    """Of any type. NumPy would make a list's numbers into text, and its tuples into rows."""
+    if isinstance(x, list | tuple | range):
+        return np.fromiter(x, object, len(x))
+    host.refuse_masked(name, x)
+    array = np.zeros(()) if isinstance(x, Mapping | Set | str) else containers.to_numpy(x)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise ValueError(
+            f"`{name}` must be one column, with a value for each row. Received: a "
+            f"{type(x).__name__} of shape {array.shape}. From a table, pass `table[column]`."
+        )
+    return array
+
+
+def numbers(name: str, x: Any) -> np.ndarray:
+    """A column of floats that are no less precise than it was."""
+    array = column(name, x)
+    if array.dtype == object and not any(issubclass(x, str | bytes) for x in set(map(type, array))):
+        with contextlib.suppress(TypeError, ValueError):  # What is no number is refused below.
+            array = array.astype(np.float64)
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise _missing(name, int(np.isnan(array).argmax()))
+    if array.dtype == object and (row := _first_missing(array)) is not None:
+        raise _missing(name, row)
+    if array.dtype.kind not in "biufV":
+        raise ValueError(
+            f"`{name}` must hold numbers. Received: {array[:3].tolist()}. The columns are the "
+            "query ids, the grades and the scores, in that order."
+        )
+    return array.astype(
+        np.result_type(array.dtype if array.dtype.kind != "V" else "f", "f"), copy=False
+    )
+
+
+def factorize(name: str, x: Any, takes_none: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, in order if they have one, and the place of each row's among them."""
+    array = column(name, x)
+    if array.dtype.kind in "OUST":  # Sorting text takes ten times as long as hashing it.
+        values = array.tolist()
+        distinct = list(dict.fromkeys(values))
+        with contextlib.suppress(TypeError):
+            distinct = sorted(distinct)
+        places = dict(zip(distinct, itertools.count()))
+        codes = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+        found = np.fromiter(distinct, object, len(distinct))
+    else:
+        found, codes = np.unique(array, return_inverse=True)
+    if found.dtype == object:
+        missing = [_is_missing(x) and not (takes_none and x is None) for x in found]
+    else:
+        missing = found != found
+    if np.any(missing):
+        raise _missing(name, int(np.asarray(missing)[codes].argmax()))
+    return found, codes
+
+
+def _is_missing(x: Any) -> bool:
+    return x is None or type(x).__name__ in ("NAType", "NaTType") or bool(x != x)
+
+
+def _first_missing(array: np.ndarray) -> int | None:
+    return next((row for row, x in enumerate(array) if _is_missing(x)), None)
+
+
+def _missing(name: str, row: int) -> ValueError:
+    return ValueError(f"`{name}` has a missing value in row {row}. Fill it in, or drop the row.")

@@ -1,0 +1,132 @@
+"""Goes through the items for one chunk of rows.
+
+A wide top k keeps only each block's maximum on the way, and then scores the k best blocks again.
+Any other block is outranked by k blocks, each of which holds a score ahead of all of its own.
+"""
+
+import math
+
+from ..._backend import Tensor, ops
+from ..choice import kernels_for
+from ..interface import Exclusion
+from .answers import Answers, Questions, best_of, count_names, merged, side_by_side
+from .items import Embeddings
+from .tiling import Tiling, by_rows
+
+
+def product(
+    similarity: str, queries: Tensor, items: Tensor, bias: Tensor, centre: Tensor
+) -> Answers:
+    return {"scores": _product(Embeddings(queries, items, bias, similarity, centre))}
+
+
+def _product(tile: Embeddings) -> Tensor:
+    return ops.product(tile.queries, *tile.factors())
+
+
+def scan_rows(options: tuple[str, Tiling, Questions], *tensors: Tensor) -> Answers:
+    """The items are a part of all, and `first` is the id of the first."""
+    similarity, tiling, questions = options
+    queries, ids, pivots, excluded_ids, mask, items, bias, centre, first = tensors
+    embeddings, size = Embeddings(queries, items, bias, similarity, centre), tiling.items
+    kernels, places = kernels_for(queries), ids - first
+    excluded = Exclusion(None if excluded_ids is None else excluded_ids - first, mask)
+
+    def scan_tile(index: Tensor) -> Answers:
+        start = index * size
+        scores = _product(embeddings.span(start, size))
+        left_out = Exclusion(
+            None if excluded_ids is None else excluded.ids - start,
+            None if mask is None else _columns(mask, ops.arange(size) + (first + start)),
+        )
+        found = {}
+        if tiling.block:
+            found["peaks"], found["reach"] = kernels.block_peaks(scores, left_out, tiling.block)
+        elif questions.depth:
+            found = best_of(scores, left_out, questions)
+            found["ids"] += first + start
+        if questions.counted or "spill" in found:
+            columns = ops.clip(places - start, 0, size - 1)
+            own = ops.where(columns + start == places, ops.take(scores, columns), -math.inf)
+            found |= {"listed": own} if "spill" in found else {}
+        for ties in questions.counted:
+            # Among equal scores, an id wins against the columns after it.
+            limits = ops.where(ids < 0, -1, ops.clip(places - start, 0, size))
+            has_nan, *counts = kernels.count_ahead(
+                scores, left_out, own if pivots is None else pivots, limits, size, ties
+            )
+            found |= {"own": own, "has_nan": has_nan[:, None]}
+            for name, count in zip(count_names(ties), counts, strict=False):
+                found[name] = ops.cast(count, ops.index_dtype)
+        return found
+
+    found = ops.map(scan_tile, math.ceil(items.shape[0] / size))
+    if not tiling.block:
+        return merged(found, questions)
+    peaks, reach = (side_by_side(found.pop(name)) for name in ("peaks", "reach"))
+    best = _from_peaks(embeddings, excluded, first, places, peaks, reach, tiling, questions)
+    return (merged(found, questions) if found else {}) | best
+
+
+def _columns(mask: Tensor, ids: Tensor) -> Tensor:
+    """The mask at the same ids in every row, or at each row's own."""
+    ids = ops.clip(ids, 0, mask.shape[1] - 1)
+    if len(ids.shape) == 1:
+        return ops.look_up(mask, ids, axis=1)
+    return ops.look_up(mask[0], ids) if mask.shape[0] == 1 else ops.take(mask, ids)
+
+
+def _from_peaks(
+    embeddings: Embeddings,
+    excluded: Exclusion,
+    first: Tensor,
+    labels: Tensor,
+    peaks: Tensor,
+    reach: Tensor,
+    tiling: Tiling,
+    questions: Questions,
+) -> Answers:
+    size, depth, kernels = tiling.block or 1, questions.depth, kernels_for(peaks)
+    chosen = best_of(peaks, Exclusion(), questions._replace(ties=False))
+    # In order of id, so that position still breaks ties.
+    blocks = ops.sort(ops.where(chosen["values"] > -math.inf, chosen["ids"], -1), axis=1)
+    ids = ops.reshape(blocks[:, :, None] * size + ops.arange(size), (-1, depth * size))
+    left_out = Exclusion(
+        mask=None if excluded.mask is None else _columns(excluded.mask, ids + first)
+    )
+    if excluded.ids is not None:
+        listed = ops.broadcast_to(excluded.ids, (blocks.shape[0], ops.sizes(excluded.ids)[1]))
+        slots = ops.broadcast_to(ops.cast(ops.arange(depth) + 1, "float32"), blocks.shape)
+        slot = ops.cast(kernels.match(blocks, slots, listed // size), ops.index_dtype) - 1
+        left_out = left_out._replace(ids=slot * size + listed % size)
+
+    count = labels.shape[1] if questions.ties else 0
+    padding = ops.full((blocks.shape[0], -count % size), -1, ops.index_dtype)
+    scores = _score_again(embeddings, ops.concatenate([ids, labels[:, :count], padding], 1), tiling)
+    scores, listed = scores[:, : depth * size], scores[:, depth * size :][:, :count]
+    found = best_of(scores, left_out, questions)
+    found |= {"ids": ops.take(ids, found["ids"]) + first, "has_nan": chosen["has_nan"]}
+    if not questions.ties:
+        return found
+
+    # A block that was not chosen holds the k-th score only as its maximum. The two products may
+    # round differently, so each is compared with its own kind.
+    bound = chosen["values"][:, -1:]
+    at_bound = ops.sum(ops.where(peaks == bound, reach, 0), axis=1, keepdims=True)
+    taken = ops.where(chosen["values"] == bound, ops.take(reach, chosen["ids"]), 0)
+    elsewhere = ops.cast(at_bound - ops.sum(taken, axis=1, keepdims=True), ops.index_dtype)
+    lowest = ops.min(kernels.block_peaks(scores, left_out, size)[0], axis=1, keepdims=True)
+    spill = found["spill"] + ops.where(found["values"][:, -1:] == lowest, elsewhere, 0)
+    return found | {"spill": spill, "listed": listed}
+
+
+def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
+    """The scores of each row's own items."""
+
+    def of_rows(queries: Tensor, ids: Tensor) -> Answers:
+        vectors, bias = embeddings.at(ids).factors()
+        products = ops.row_products(ops.cast(queries, "float32"), ops.cast(vectors, "float32"))
+        return {"scores": products + bias}
+
+    rows = max(1, min(ids.shape[0], tiling.elements // (ids.shape[1] * embeddings.items.shape[1])))
+    return by_rows(of_rows, rows, embeddings.queries, ids)["scores"]

@@ -1,0 +1,78 @@
+"""How many queries and items are multiplied at once."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..._backend import Tensor, ops
+from .answers import Answers, Questions
+
+# The elements of a tile, and of what a chunk of rows keeps from all its tiles.
+CPU_TILE, ACCELERATOR_TILE, KEPT = 2**20, 2**26, 2**24
+WIDEST_SINGLE_TILE = 2**14
+STREAMED_ELEMENTS = 2**24  # Of host items that are on the device at once.
+# A product may round the columns at its edge differently, so no tile has an odd width.
+_ALIGNMENT = 128
+
+
+class Tiling(NamedTuple):
+    rows: int
+    items: int
+    block: int | None  # Of the items that share one maximum, if the top k is screened by those.
+    elements: int  # That a temporary may have.
+
+
+def is_worth_counting(labels: int, classes: int, k: int) -> bool:
+    """Each label adds as much as a tenth of a narrow product, and a top k as much as two."""
+    return labels <= 2 or k == classes
+
+
+def streamed_parts(shape: tuple[int, ...]) -> int:
+    return math.ceil(math.prod(shape) / STREAMED_ELEMENTS)
+
+
+def is_worth_streaming(shape: tuple[int, ...]) -> bool:
+    """Whether host items are too large to be copied to the device whole."""
+    return streamed_parts(shape) > 4
+
+
+def choose(rows: int | None, items: int, listed: int, questions: Questions, on_cpu: bool) -> Tiling:
+    """`listed` is the width of the labels or the excluded ids, which each tile goes through."""
+    depth, elements = questions.depth, CPU_TILE if on_cpu else ACCELERATOR_TILE
+    block = None
+    if items <= WIDEST_SINGLE_TILE:
+        tile = items
+    elif not depth or 4 * _ALIGNMENT * depth <= items:
+        # Scoring an item again costs some twenty times as much as its first product.
+        sizes = [size for size in (512, 256, 128, 64, 32) if 32 * size * size * depth <= items]
+        block = (sizes[0] if sizes else 16) if depth else None
+        tile = min(max(elements // min(rows or 512, 512), 32 * listed), items // 8, elements // 32)
+    else:
+        tile = min(max(256 * depth, 32 * listed), items // 4, 2**16)
+    tile = _evenly(items, max(tile, 1), max(_ALIGNMENT, block or 0))
+    tiles = -(-items // tile)
+    kept = tiles * (tile // block if block else depth) + tiles * listed * bool(questions.counted)
+    most = max(8, min(max(elements // tile, 128), KEPT // max(kept, 1)))
+    return Tiling(_evenly(rows, most, 1) if rows else min(most, 256), tile, block, elements)
+
+
+def _evenly(count: int, most: int, multiple: int) -> int:
+    """A size near `most` that cuts `count` into pieces with little left over."""
+    pieces = math.ceil(count / most)
+    return math.ceil(count / pieces / multiple) * multiple
+
+
+def by_rows(function: Callable[..., Answers], size: int, *tensors: Tensor) -> Answers:
+    """Calls `function` on `size` rows at a time. Any tensor but the first may have a single row."""
+    rows = ops.sizes(tensors[0])[0]
+    if ops.shape(tensors[0])[0] == size:
+        return function(*tensors)
+
+    def chunk(index: Tensor) -> Answers:
+        own = ops.minimum(ops.arange(size) + index * size, rows - 1)
+        first, *rest = tensors
+        rest = [x if x is None or x.shape[0] == 1 else ops.look_up(x, own) for x in rest]
+        return function(ops.look_up(first, own), *rest)
+
+    chunks = ops.map(chunk, (rows + size - 1) // size)
+    return {name: ops.reshape(x, (-1, x.shape[2]))[:rows] for name, x in chunks.items()}
