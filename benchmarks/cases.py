@@ -8,6 +8,7 @@ import numpy as np
 
 TOP_K, READ, KERAS_PRECISION = "bare top-k", "one read", "keras Precision"
 EMPTY_STEP, INDEX_TIES = "an empty step", "index ties"
+CHUNKED_LOOP, FAISS, CUTOFF_10 = "a chunked loop", "faiss", "k = 10"
 FIVE_MEASURES = tuple(
     f"{stem}@{k}" for stem in ("precision", "recall", "hit_rate", "map", "ndcg") for k in (1, 5, 10)
 )
@@ -25,6 +26,7 @@ class Case:
     labels: int = 10
     long_tailed: bool = False  # Most rows hold a few labels, and then padding.
     excluded: int = 0
+    width: int = 0  # Of embeddings, which then stand for the scores.
     steps: int = 0  # Splits the rows into sequences of this length.
     form: str = "ids"  # Or "dense", "graded", "packed", "retrieved" and "elements".
     dtype: str = "float32"
@@ -40,6 +42,29 @@ def _size(group: str, rows: int, classes: int, **rest: Any) -> Case:
     return Case(group, f"{rows:,} x {classes:,}", rows, classes, **rest)
 
 
+def _embedded(rows: int, items: int, width: int, note: str = "", **rest: Any) -> Case:
+    name = f"{rows:,} x {items:,} x {width}" + (note and f", {note}")
+    rest = {"metrics": ("recall@k",), "rivals": (CHUNKED_LOOP, FAISS)} | rest
+    return Case("embeddings", name, rows, items, width=width, **rest)
+
+
+def embedding_cases() -> Iterator[Case]:
+    yield _embedded(1_001, 250_007, 64, "k = 20", k=20)
+    yield _embedded(500, 1_000_003, 32)
+    yield _embedded(509, 100_003, 256)
+    yield _embedded(251, 100_003, 768)
+    yield _embedded(1_001, 20_011, 48)
+    yield _embedded(7, 1_000_003, 32)
+    size = 501, 250_007, 64
+    yield _embedded(*size, "1 label", labels=1)
+    yield _embedded(*size, "full MRR", labels=1, metrics=("mrr",), rivals=(CUTOFF_10, FAISS))
+    yield _embedded(*size, "k = 100", k=100)
+    yield _embedded(*size, "200 excluded", excluded=200)
+    yield _embedded(*size, "cosine", options={"similarity": "cosine"})
+    yield _embedded(*size, "15 metrics", metrics=FIVE_MEASURES)
+    yield _embedded(*size, "NumPy input", interface="numpy")
+
+
 def gpu_cases() -> Iterator[Case]:
     """Batches as large as a GPU is given, which run only where there is one."""
     group = "large batches"
@@ -47,6 +72,8 @@ def gpu_cases() -> Iterator[Case]:
     yield _size(group, 1_024, 1_000_003, k=20)
     yield _size(group, 4_096, 50_257)
     yield Case(group, "4,096 x 50,257, 15 metrics", 4_096, metrics=FIVE_MEASURES)
+    for size in (4_096, 1_000_003, 64), (4_096, 8_388_608, 128):
+        yield _embedded(*size, "bfloat16", dtype="bfloat16", rivals=(CHUNKED_LOOP,))
     one_label = {"k": 5, "labels": 1, "metrics": ("hit_rate@k",), "rivals": ("keras TopKAccuracy",)}
     yield _size(group, 1_024, 1_000, **one_label)
     yield Case(
@@ -228,6 +255,8 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         }.items():
             yield Case("ties", f"{name}, {dtype}", dtype=dtype, rivals=(INDEX_TIES,), **options)
     yield Case("ties", "precision, hundreds tied", pattern="tied", rivals=(INDEX_TIES,))
+
+    yield from embedding_cases()
 
     peers = ("tf.compat.v1", "keras-rs", "metrax", "torchmetrics", "torcheval")
     yield Case("peers", "64 x 50,257", rows=64, rivals=(TOP_K, KERAS_PRECISION, *peers))

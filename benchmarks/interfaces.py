@@ -1,7 +1,7 @@
 """Turns a function or a metric into a call to time, through each interface of a backend."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -11,6 +11,12 @@ Call = Callable[[], Any]
 
 # "step" is a jitted JAX step, a TensorFlow graph or eager torch.
 _ONLY_ON = {"xla": "tensorflow", "unknown batch": "tensorflow", "torch.compile": "torch"}
+
+
+class Entrant(NamedTuple):
+    call: Call
+    # The metric's value on the batch, if it should equal ours.
+    value: Callable[[], Any] | None = None
 
 
 def exists(interface: str) -> bool:
@@ -39,7 +45,7 @@ def wait(outputs: list[Any]) -> None:
 def of_function(function: Callable[..., Any], interface: str, *arguments: Any) -> Call:
     if interface == "numpy":
         return lambda: function(*map(keras.ops.convert_to_tensor, arguments))
-    step = _compiled(function, interface, arguments)
+    step = compiled(function, interface, arguments)
     return lambda: step(*arguments)
 
 
@@ -63,7 +69,7 @@ def of_metric(metric: Any, interface: str, **arguments: Any) -> Call:
     return of_function(update, interface, *given)
 
 
-def _compiled(function: Callable[..., Any], interface: str, arguments: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], interface: str, arguments: Any) -> Callable[..., Any]:
     if BACKEND == "jax":
         import jax
 

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from . import data, rivals
+from . import embeddings, rivals
 from .cases import Case
 from .interfaces import Call, wait
 
@@ -21,8 +21,8 @@ _BURST_SECONDS = 0.005
 
 
 def measure(case: Case, rng: np.random.Generator, seconds: float) -> dict[str, Any]:
-    batch = data.make(case, rng)
-    ours, others = rivals.ours(case, batch), rivals.rivals(case, batch)
+    others = (embeddings if case.width else rivals).entrants(case, rng)
+    ours = others.pop("ours")
     first_call = _time(ours.call)
     milliseconds = _interleaved(
         {"ours": ours.call} | {n: e.call for n, e in others.items()}, seconds
@@ -30,7 +30,9 @@ def measure(case: Case, rng: np.random.Generator, seconds: float) -> dict[str, A
     for name, other in others.items():
         if ours.value and other.value:
             theirs, own = (keras.ops.convert_to_numpy(x()) for x in (other.value, ours.value))
-            np.testing.assert_allclose(theirs, own, rtol=1e-4, err_msg=f"{name} differs")
+            np.testing.assert_allclose(
+                theirs, own, rtol=1e-3 if case.width else 1e-4, err_msg=f"{name} differs"
+            )
     return {
         "group": case.group,
         "name": case.name,
@@ -49,12 +51,13 @@ def _time(call: Call, times: int = 1) -> float:
 
 
 def _interleaved(calls: dict[str, Call], seconds: float) -> dict[str, float]:
-    """Median times from five rounds in turn, so that drift in the machine hits all alike."""
+    """Median times from rounds in turn, so that drift in the machine hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():
         _time(call)
-    bursts = {name: math.ceil(_BURST_SECONDS / _time(call)) for name, call in calls.items()}
-    for _ in range(5):
+    first = {name: _time(call) for name, call in calls.items()}
+    bursts = {name: math.ceil(_BURST_SECONDS / time) for name, time in first.items()}
+    for _ in range(5 if max(first.values()) < 1 else 3):
         for name, call in calls.items():
             stop = time.perf_counter() + seconds / 5
             samples[name].append(_time(call, bursts[name]))

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from .cases import EMPTY_STEP, INDEX_TIES, READ, TOP_K
+from .cases import CUTOFF_10, EMPTY_STEP, INDEX_TIES, READ, TOP_K
 
 Results = dict[str, list[dict[str, Any]]]  # By backend.
 
 # Against these, our cost is shown; against the rest, our speed-up.
-_YARDSTICKS = (READ, EMPTY_STEP, INDEX_TIES, "PrecisionAtK", "no metric")
+_YARDSTICKS = (READ, CUTOFF_10, EMPTY_STEP, INDEX_TIES, "PrecisionAtK", "no metric")
 
 
 def cell(result: dict[str, Any]) -> str:

@@ -2,8 +2,7 @@
 
 import dataclasses
 import importlib.util
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,22 +11,18 @@ import keras_stream_metrics as ksm
 
 from . import interfaces
 from .cases import EMPTY_STEP, INDEX_TIES, KERAS_PRECISION, READ, TOP_K, Case
-from .data import Data
-from .interfaces import BACKEND, Call, place
-
-
-class Entrant(NamedTuple):
-    call: Call
-    # The metric's value on the batch, if it should equal ours.
-    value: Callable[[], Any] | None = None
+from .data import Data, make
+from .interfaces import BACKEND, Entrant, place
 
 
 def ours(case: Case, data: Data) -> Entrant:
     options = dict(case.options)
-    if options.get("average") == "macro" or "coverage@k" in case.metrics:
+    if options.get("average") == "macro" or {"coverage@k", "gini@k"} & {*case.metrics}:
         options["num_classes"] = case.classes
     if case.metrics[0].startswith("ps"):
         options["inverse_propensity"] = np.linspace(1, 9, case.classes)
+    if "popularity@k" in case.metrics:
+        options["popularity"] = np.linspace(1, 9, case.classes)
     metric = ksm.MetricCollection([x.replace("@k", f"@{case.k}") for x in case.metrics], **options)
     metric = metric.metrics[0] if len(case.metrics) == 1 else metric
     exclude = {} if data.excluded is None or case.form == "packed" else {"exclude": data.excluded}
@@ -212,9 +207,10 @@ _RIVALS = {
 }
 
 
-def rivals(case: Case, data: Data) -> dict[str, Entrant]:
-    """The case's rivals that run on this backend and are installed."""
-    return {
+def entrants(case: Case, rng: np.random.Generator) -> dict[str, Entrant]:
+    """This library, and the case's rivals that run on this backend and are installed."""
+    data = make(case, rng)
+    return {"ours": ours(case, data)} | {
         name: build(case, data)
         for name in case.rivals
         for build, backend, package in [_RIVALS[name]]

@@ -55,7 +55,8 @@ def plot_at_k(
 
         ax = pyplot.subplots(layout="constrained")[1]
 
-    all_cutoffs, lines = set(), []
+    all_cutoffs: set[int] = set()
+    lines = []
     for model_index, (model, found) in enumerate(curves.items()):
         for measure, points in found.items():
             index = measures.index(measure)

@@ -147,9 +147,6 @@ class Ops:
         """Like `map` over `function(index, *parts, *shared)`, with each part on its own device."""
         return self.map(lambda index: function(index, *sharded, *shared), 1)
 
-    def is_on_cpu(self, x: Tensor) -> bool:
-        return True
-
     def is_known_at_most(self, counts: Tensor, limit: int) -> bool:
         """Whether no count passes the limit, if that can be read now at no cost."""
         return False

@@ -34,6 +34,9 @@ class JaxOps(XlaOps):
     def take(self, x: Tensor, columns: Tensor) -> Tensor:
         return jnp.take_along_axis(x, columns, axis=1, mode="promise_in_bounds")
 
+    def look_up(self, table: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+        return jnp.take(table, indices, axis, mode="clip")  # The default checks every element.
+
     def mark(self, columns: Tensor, width: Any) -> Tensor:
         # A scatter for each row keeps sharded rows on their devices.
         def mark_row(row: Tensor) -> Tensor:
@@ -56,6 +59,9 @@ class JaxOps(XlaOps):
         queries, items = self._product_operands(queries, items)
         scores = jnp.matmul(queries, items.T, precision="highest", preferred_element_type="float32")
         return scores if bias is None else scores + bias
+
+    def row_products(self, queries: Tensor, items: Tensor) -> Tensor:
+        return jnp.einsum("rw,rcw->rc", queries, items, precision="highest")
 
     def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
         if count == 1:

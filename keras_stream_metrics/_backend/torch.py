@@ -136,10 +136,20 @@ class TorchOps(Ops):
             return torch.nn.functional.linear(queries, items, bias)
 
     def row_products(self, queries: Tensor, items: Tensor) -> Tensor:
-        return items.mul_(queries[:, None, :]).sum(2)
+        with _full_precision(queries):
+            return torch.bmm(queries[:, None, :], items.mT)[:, 0]
 
-    def is_on_cpu(self, x: Tensor) -> bool:
-        return bool(x.is_cpu)
+    def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
+        """Small results that were kept would split the memory of each freed tile on a CPU."""
+        if count == 1 or is_tracing() or get_device() != "cpu":
+            return super().map(function, count)
+        stacked: dict[str, Tensor] = {}
+        for index in range(count):
+            for name, x in function(index).items():
+                if not index:  # In this layout, parts need no copy to stand side by side.
+                    stacked[name] = x.new_empty(len(x), count, *x.shape[1:]).movedim(1, 0)
+                stacked[name][index] = x
+        return stacked
 
     def is_known_at_most(self, counts: Tensor, limit: int) -> bool:
         return counts.is_cpu and not is_tracing() and counts.numpy().max(initial=0) <= limit

@@ -56,9 +56,6 @@ class XlaOps(Ops):
     def targets_cpu(self) -> bool:
         raise NotImplementedError
 
-    def is_on_cpu(self, x: Tensor) -> bool:
-        return self.targets_cpu()
-
     def _product_operands(self, queries: Tensor, items: Tensor) -> list[Tensor]:
         """An accelerator multiplies half floats exactly, and far faster than float32."""
         same_half = self.dtype(queries) == self.dtype(items) and self.dtype(items).endswith("16")

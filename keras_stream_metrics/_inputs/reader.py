@@ -66,8 +66,17 @@ class _Reader:
                 "Pad them to one width, as `ksm.pad_labels` does."
             )
         return Batch(
-            *(self.rows, scores, retrieved, classes, slots),
-            *(labels, self.excluded, weights, self.counted, self.evidence, lengths),
+            rows=self.rows,
+            scores=scores,
+            retrieved=retrieved,
+            classes=classes,
+            slots=slots,
+            labels=labels,
+            excluded=self.excluded,
+            weights=weights,
+            counted=self.counted,
+            evidence=self.evidence,
+            lengths=lengths,
         )
 
     def _embeddings(self, queries: Tensor, similarity: str) -> Embeddings:

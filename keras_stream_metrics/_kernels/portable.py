@@ -66,6 +66,11 @@ def as_one_call(function: Any, options: Any, columns: Any) -> Any:
     return functools.partial(function, options)
 
 
+def tile_size() -> int:
+    """How many scores to make at once from embeddings."""
+    return 2**20
+
+
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     """Up to how many labels a row `count_ahead` is cheaper than `top_k`."""
     return min(k, classes // 8)

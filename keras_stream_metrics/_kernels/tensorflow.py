@@ -11,7 +11,7 @@ from .._backend import Tensor
 from .._backend.tensorflow import allows_xla
 from . import portable, xla
 from .interface import Counts, Exclusion, TopK
-from .xla import add_rows, find_repeats, match, segment_add, summarize_ids
+from .xla import add_rows, find_repeats, match, segment_add, summarize_ids, tile_size
 from .xla.reductions import ops
 
 # Below this width XLA, which compiles anew for each batch size, has little to save.

@@ -141,7 +141,8 @@ def _per_row(plan: Plan, tables: list[Tensor], tensors: Tensors, layout: Any) ->
 
 
 def _entries(plan: Plan, state: list[Tensor], tensors: Tensors, layout: Any) -> list[Any]:
-    rest, found = iter(state), {}
+    rest = iter(state)
+    found: dict[int, Any] = {}
     by_class = {member: next(rest) for member, spec in enumerate(plan.specs) if spec.class_sums}
     for rows in measure_batch(plan.groups, tensors, Layout(*layout), plan.tables(rest), by_class):
         shared = {"weight": rows.batch.weights, "counted": rows.batch.counted}

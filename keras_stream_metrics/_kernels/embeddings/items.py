@@ -1,7 +1,8 @@
-"""Queries and items, and each similarity as a plain product plus a bias."""
+"""Queries and items, on the device or the host, and the parts of them that a tile needs."""
 
 import math
 import weakref
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -40,59 +41,40 @@ class Embeddings(NamedTuple):
     items: Tensor | HostItems  # `[classes, width]`
     bias: Tensor  # `[classes]`, or `None`.
     similarity: str
-    centre: Tensor = None  # Set by `prepared`, for the Euclidean distance.
-
-    def prepared(self) -> "Embeddings":
-        """With the queries that `vectors_at` are to be multiplied by."""
-        if self.similarity == "dot":
-            return self
-        queries = ops.cast(self.queries, "float32")
-        if self.similarity == "cosine":
-            return self._replace(queries=_unit_length(queries))
-        # Far from the origin, the product and the squared length would cancel. The median of a
-        # few items is near them, and keeps whole numbers whole.
-        spread = ops.arange(9) * ((self.items.shape[0] - 1) // 8)
-        sample = ops.cast(self._look_up(spread), "float32")
-        centre = ops.sort(ops.where(ops.isfinite(sample), sample, 0.0), axis=0)[4]
-        return self._replace(queries=2 * (queries - centre), centre=centre)
-
-    def _look_up(self, ids: Tensor) -> Tensor:
-        if isinstance(self.items, HostItems):
-            return self.items.at(ids)
-        return ops.look_up(self.items, ids)
+    # `similarity.py` sets these.
+    centre: Tensor = None
+    scale: Tensor = None
 
     def at(self, ids: Tensor) -> "Embeddings":
-        """With these items alone. One that is out of range scores -inf."""
-        inside = ops.clip(ids, 0, self.items.shape[0] - 1)
-        bias = 0.0 if self.bias is None else ops.cast(ops.look_up(self.bias, inside), "float32")
-        vectors, is_real = self._look_up(inside), ids == inside
-        # The item that stands in for it may be an excluded NaN.
-        vectors = ops.where(is_real[..., None], vectors, ops.full((), 0, ops.dtype(vectors)))
-        return self._replace(items=vectors, bias=ops.where(is_real, bias, -math.inf))
+        """With these items alone. For an id out of range, the nearest stands in."""
+        ids = ops.clip(ids, 0, self.items.shape[0] - 1)
+        return self._with_items(
+            lambda x: x.at(ids) if isinstance(x, HostItems) else ops.look_up(x, ids)
+        )
+
+    def padded_at(self, ids: Tensor) -> "Embeddings":
+        """As `at`, but an id out of range scores -inf."""
+        found, is_real = self.at(ids), (ids >= 0) & (ids < self.items.shape[0])
+        bias = 0.0 if found.bias is None else ops.cast(found.bias, "float32")
+        # The item that stands in may be an excluded NaN.
+        return self._replace(
+            items=ops.where(is_real[:, None], found.items, ops.full((), 0, ops.dtype(found.items))),
+            bias=ops.where(is_real, bias, -math.inf),
+            scale=None if found.scale is None else ops.where(is_real, found.scale, 0.0),
+        )
 
     def span(self, start: int | Tensor, count: int) -> "Embeddings":
-        """`at` for consecutive ids, which need no copy if they are known and in range."""
+        """`padded_at` for consecutive ids, which need no copy if they are known and in range."""
         known = isinstance(start, int) and not isinstance(self.items, HostItems)
-        if not known or start + count > self.items.shape[0]:
-            return self.at(ops.arange(count) + start)
-        bias = None if self.bias is None else ops.cast(self.bias[start : start + count], "float32")
-        return self._replace(items=self.items[start : start + count], bias=bias)
+        if known and start + count <= self.items.shape[0]:
+            return self._with_items(lambda x: x[start : start + count])
+        return self.padded_at(ops.arange(count) + start)
 
-    def factors(self) -> tuple[Tensor, Tensor]:
-        """Vectors and a bias with which a product gives the scores, less a constant in each row."""
-        if self.similarity == "dot":
-            return self.items, self.bias
-        items = ops.cast(self.items, "float32")
-        if self.similarity == "cosine":
-            return _unit_length(items), self.bias
-        offsets = items - self.centre
-        squares = ops.sum(offsets * offsets, axis=-1)
-        return offsets, -squares if self.bias is None else self.bias - squares
+    def _with_items(self, take: Callable[[Any], Tensor]) -> "Embeddings":
+        parts = {name: getattr(self, name) for name in ("items", "bias", "scale")}
+        return self._replace(**{name: take(x) for name, x in parts.items() if x is not None})
 
-
-def _unit_length(vectors: Tensor) -> Tensor:
-    """A zero vector stays zero. The first division keeps the squares within float32."""
-    largest = ops.max(abs(vectors), axis=-1, keepdims=True)
-    vectors = vectors / ops.where(largest == 0, 1.0, largest)
-    squares = ops.sum(vectors * vectors, axis=-1, keepdims=True)
-    return vectors * ops.where(largest == 0, 1.0, squares**-0.5)
+    def product(self) -> Tensor:
+        items = self.items
+        items = items if self.scale is None else ops.cast(items, "float32") * self.scale[:, None]
+        return ops.product(self.queries, items, self.bias)

@@ -9,34 +9,43 @@ from ..interface import Exclusion
 from . import tiles
 from .answers import Answers, Questions, merged, side_by_side
 from .items import Embeddings, HostItems
+from .similarity import with_item_terms, with_queries_prepared
 from .tiling import Tiling, by_rows, choose, streamed_parts
 
 
 def scan(embeddings: Embeddings, excluded: Exclusion, ids: Tensor, questions: Questions) -> Answers:
     """Answers the questions, about labels `ids` from -1 up to the number of items."""
-    embeddings = embeddings.prepared()
-    queries, items, bias, similarity, centre = embeddings
+    embeddings = with_queries_prepared(embeddings)
+    queries, items, bias = embeddings[:3]
     classes = items.shape[0]
     is_streamed = isinstance(items, HostItems)
     parts = streamed_parts(items.shape) if is_streamed else ops.count_shards(items)
     size = math.ceil(classes / parts)
     listed = max(ops.shape(x)[1] or 0 for x in (ids, excluded.ids) if x is not None)
-    tiling = choose(ops.shape(queries)[0], size, listed, questions, ops.is_on_cpu(queries))
+    tiling = choose(
+        ops.shape(queries)[0],
+        (size, items.shape[1]),
+        listed,
+        questions,
+        kernels_for(queries).tile_size(),
+    )
     own_questions = questions._replace(depth=min(questions.depth, size))
     scan_rows = kernels_for(queries).as_one_call(
-        tiles.scan_rows, (similarity, tiling, own_questions), own_questions.columns(ids.shape[1])
+        tiles.scan_rows, (tiling, own_questions), own_questions.columns(ids.shape[1])
     )
 
     def scan_part(part: int | Tensor, items: Tensor, bias: Tensor, *shared: Tensor) -> Answers:
         centre, *rows = shared
-        first = ops.full((), 0, ops.index_dtype) + part * size
-        return by_rows(lambda *x: scan_rows(*x, items, bias, centre, first), tiling.rows, *rows)
+        own = Embeddings(rows[0], items, bias, embeddings.similarity, centre)
+        own = with_item_terms(own, tiling.items)
+        source = items, own.bias, own.scale, ops.full((), 0, ops.index_dtype) + part * size
+        return by_rows(lambda *chunk: scan_rows(*chunk, *source), tiling.rows, *rows)
 
     pivots = None
     if questions.counted and tiling.items < classes:
         pivots = by_rows(functools.partial(_pivots, embeddings, tiling), tiling.rows, queries, ids)
         pivots = pivots["scores"]
-    shared = centre, queries, ids, pivots, *excluded
+    shared = embeddings.centre, queries, ids, pivots, *excluded
     if is_streamed:
         found = ops.map(
             lambda i: scan_part(i, *embeddings.span(i * size, size)[1:3], *shared), parts
@@ -59,7 +68,7 @@ def _pivots(embeddings: Embeddings, tiling: Tiling, queries: Tensor, ids: Tensor
         row = ops.minimum(first_row + places // step, rows - 1)
         label = ops.minimum(first_label + places % step, labels - 1)
         wanted = ops.look_up(ops.reshape(ids, (-1,)), row * labels + label)
-        scores = _scores(embeddings._replace(queries=queries).at(wanted))
+        scores = _scores(embeddings._replace(queries=queries).padded_at(wanted))
         own = ops.look_up(ops.reshape(scores, (-1,)), row * tiling.items + places)
         return {"scores": ops.reshape(own[: band * step], (band, step))}
 
@@ -78,8 +87,8 @@ def _without_itself(found: Answers, pivots: Tensor) -> Answers:
 
 def full_matrix(embeddings: Embeddings) -> Tensor:
     """All scores `[rows, classes]`, less a constant in each row."""
-    embeddings, classes = embeddings.prepared(), embeddings.items.shape[0]
-    size = choose(None, classes, 0, Questions(0, False, ()), on_cpu=True).items
+    embeddings, classes = with_queries_prepared(embeddings), embeddings.items.shape[0]
+    size = choose(None, tuple(embeddings.items.shape), 0, Questions(0, False, ()), 2**20).items
 
     def of_tile(index: Tensor) -> Answers:
         return {"scores": _scores(embeddings.span(index * size, size))}
@@ -88,6 +97,13 @@ def full_matrix(embeddings: Embeddings) -> Tensor:
 
 
 def _scores(tile: Embeddings) -> Tensor:
-    columns = {"scores": (tile.items.shape[0], "float32")}
-    product = kernels_for(tile.queries).as_one_call(tiles.product, tile.similarity, columns)
-    return product(tile.queries, tile.items, tile.bias, tile.centre)["scores"]
+    tile, columns = (
+        with_item_terms(tile, tile.items.shape[0]),
+        {"scores": (tile.items.shape[0], "float32")},
+    )
+    product = kernels_for(tile.queries).as_one_call(_product, None, columns)
+    return product(tile.queries, tile.items, tile.bias, tile.scale)["scores"]
+
+
+def _product(_: None, queries: Tensor, items: Tensor, bias: Tensor, scale: Tensor) -> Answers:
+    return {"scores": Embeddings(queries, items, bias, "dot", scale=scale).product()}

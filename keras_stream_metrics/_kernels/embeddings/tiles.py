@@ -14,27 +14,17 @@ from .items import Embeddings
 from .tiling import Tiling, by_rows
 
 
-def product(
-    similarity: str, queries: Tensor, items: Tensor, bias: Tensor, centre: Tensor
-) -> Answers:
-    return {"scores": _product(Embeddings(queries, items, bias, similarity, centre))}
-
-
-def _product(tile: Embeddings) -> Tensor:
-    return ops.product(tile.queries, *tile.factors())
-
-
-def scan_rows(options: tuple[str, Tiling, Questions], *tensors: Tensor) -> Answers:
+def scan_rows(options: tuple[Tiling, Questions], *tensors: Tensor) -> Answers:
     """The items are a part of all, and `first` is the id of the first."""
-    similarity, tiling, questions = options
-    queries, ids, pivots, excluded_ids, mask, items, bias, centre, first = tensors
-    embeddings, size = Embeddings(queries, items, bias, similarity, centre), tiling.items
+    tiling, questions = options
+    queries, ids, pivots, excluded_ids, mask, items, bias, scale, first = tensors
+    embeddings, size = Embeddings(queries, items, bias, "dot", scale=scale), tiling.items
     kernels, places = kernels_for(queries), ids - first
     excluded = Exclusion(None if excluded_ids is None else excluded_ids - first, mask)
 
     def scan_tile(index: Tensor) -> Answers:
         start = index * size
-        scores = _product(embeddings.span(start, size))
+        scores = embeddings.span(start, size).product()
         left_out = Exclusion(
             None if excluded_ids is None else excluded.ids - start,
             None if mask is None else _columns(mask, ops.arange(size) + (first + start)),
@@ -63,7 +53,7 @@ def scan_rows(options: tuple[str, Tiling, Questions], *tensors: Tensor) -> Answe
     found = ops.map(scan_tile, math.ceil(items.shape[0] / size))
     if not tiling.block:
         return merged(found, questions)
-    peaks, reach = (side_by_side(found.pop(name)) for name in ("peaks", "reach"))
+    peaks, reach = found.pop("peaks"), found.pop("reach")
     best = _from_peaks(embeddings, excluded, first, places, peaks, reach, tiling, questions)
     return (merged(found, questions) if found else {}) | best
 
@@ -87,7 +77,7 @@ def _from_peaks(
     questions: Questions,
 ) -> Answers:
     size, depth, kernels = tiling.block or 1, questions.depth, kernels_for(peaks)
-    chosen = best_of(peaks, Exclusion(), questions._replace(ties=False))
+    chosen = best_of(side_by_side(peaks), Exclusion(), questions)
     # In order of id, so that position still breaks ties.
     blocks = ops.sort(ops.where(chosen["values"] > -math.inf, chosen["ids"], -1), axis=1)
     ids = ops.reshape(blocks[:, :, None] * size + ops.arange(size), (-1, depth * size))
@@ -112,9 +102,16 @@ def _from_peaks(
     # A block that was not chosen holds the k-th score only as its maximum. The two products may
     # round differently, so each is compared with its own kind.
     bound = chosen["values"][:, -1:]
-    at_bound = ops.sum(ops.where(peaks == bound, reach, 0), axis=1, keepdims=True)
-    taken = ops.where(chosen["values"] == bound, ops.take(reach, chosen["ids"]), 0)
-    elsewhere = ops.cast(at_bound - ops.sum(taken, axis=1, keepdims=True), ops.index_dtype)
+
+    def in_other_blocks() -> Tensor:
+        at_bound = ops.sum(ops.where(peaks == bound, reach, 0), axis=(0, 2))[:, None]
+        taken = ops.where(
+            chosen["values"] == bound, ops.take(side_by_side(reach), chosen["ids"]), 0
+        )
+        return ops.cast(at_bound - ops.sum(taken, axis=1, keepdims=True), ops.index_dtype)
+
+    none = chosen["spill"] * 0
+    elsewhere = ops.shortcut(ops.all(chosen["spill"] <= 0), lambda: none, in_other_blocks)
     lowest = ops.min(kernels.block_peaks(scores, left_out, size)[0], axis=1, keepdims=True)
     spill = found["spill"] + ops.where(found["values"][:, -1:] == lowest, elsewhere, 0)
     return found | {"spill": spill, "listed": listed}
@@ -124,9 +121,13 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
     """The scores of each row's own items."""
 
     def of_rows(queries: Tensor, ids: Tensor) -> Answers:
-        vectors, bias = embeddings.at(ids).factors()
-        products = ops.row_products(ops.cast(queries, "float32"), ops.cast(vectors, "float32"))
-        return {"scores": products + bias}
+        own = embeddings.at(ids)
+        scores = ops.row_products(ops.cast(queries, "float32"), ops.cast(own.items, "float32"))
+        scores = scores if own.scale is None else scores * own.scale
+        return {"scores": scores if own.bias is None else scores + own.bias}
 
-    rows = max(1, min(ids.shape[0], tiling.elements // (ids.shape[1] * embeddings.items.shape[1])))
-    return by_rows(of_rows, rows, embeddings.queries, ids)["scores"]
+    rows = max(
+        1, min(ids.shape[0], tiling.elements // (2 * ids.shape[1] * embeddings.items.shape[1]))
+    )
+    scores = by_rows(of_rows, rows, embeddings.queries, ids)["scores"]
+    return ops.where((ids >= 0) & (ids < embeddings.items.shape[0]), scores, -math.inf)

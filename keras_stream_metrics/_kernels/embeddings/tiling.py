@@ -7,9 +7,8 @@ from typing import NamedTuple
 from ..._backend import Tensor, ops
 from .answers import Answers, Questions
 
-# The elements of a tile, and of what a chunk of rows keeps from all its tiles.
-CPU_TILE, ACCELERATOR_TILE, KEPT = 2**20, 2**26, 2**24
-WIDEST_SINGLE_TILE = 2**14
+KEPT = 2**24  # Elements that a chunk of rows keeps from all its tiles.
+WIDEST_SINGLE_TILE = 2**15
 STREAMED_ELEMENTS = 2**24  # Of host items that are on the device at once.
 # A product may round the columns at its edge differently, so no tile has an odd width.
 _ALIGNMENT = 128
@@ -36,24 +35,32 @@ def is_worth_streaming(shape: tuple[int, ...]) -> bool:
     return streamed_parts(shape) > 4
 
 
-def choose(rows: int | None, items: int, listed: int, questions: Questions, on_cpu: bool) -> Tiling:
-    """`listed` is the width of the labels or the excluded ids, which each tile goes through."""
-    depth, elements = questions.depth, CPU_TILE if on_cpu else ACCELERATOR_TILE
-    block = None
+def choose(
+    rows: int | None, shape: tuple[int, ...], listed: int, questions: Questions, elements: int
+) -> Tiling:
+    """For items of that shape. Each tile goes through `listed` labels or excluded ids a row."""
+    (items, width), depth = shape, questions.depth
+    block = _block_size(items, width, depth) if items > WIDEST_SINGLE_TILE else None
     if items <= WIDEST_SINGLE_TILE:
         tile = items
-    elif not depth or 4 * _ALIGNMENT * depth <= items:
-        # Scoring an item again costs some twenty times as much as its first product.
-        sizes = [size for size in (512, 256, 128, 64, 32) if 32 * size * size * depth <= items]
-        block = (sizes[0] if sizes else 16) if depth else None
+    elif block or not depth:  # Tiles that stay in cache, and eight or more to one for the labels.
         tile = min(max(elements // min(rows or 512, 512), 32 * listed), items // 8, elements // 32)
-    else:
-        tile = min(max(256 * depth, 32 * listed), items // 4, 2**16)
+    else:  # Each tile has a top k of its own, which shows less beside a wide product.
+        tile = max(2**17 * depth // max(width, 64), 256 * depth, elements // 256, 32 * listed)
+        tile = min(tile, items // (4 if questions.counted else 1), elements // 32)
     tile = _evenly(items, max(tile, 1), max(_ALIGNMENT, block or 0))
     tiles = -(-items // tile)
     kept = tiles * (tile // block if block else depth) + tiles * listed * bool(questions.counted)
-    most = max(8, min(max(elements // tile, 128), KEPT // max(kept, 1)))
+    most = max(
+        8, min(max(elements * 5 // 4 // tile, 128 if width < 128 else 256), KEPT // max(kept, 1))
+    )
     return Tiling(_evenly(rows, most, 1) if rows else min(most, 256), tile, block, elements)
+
+
+def _block_size(items: int, width: int, depth: int) -> int | None:
+    """The size that balances selecting among the blocks with scoring the best ones again."""
+    sizes = (x for x in (512, 256, 128, 64, 32) if x * x * max(width, 16) * depth <= 40 * items)
+    return next(sizes, None) if depth else None
 
 
 def _evenly(count: int, most: int, multiple: int) -> int:

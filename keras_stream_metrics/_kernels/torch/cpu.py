@@ -33,9 +33,13 @@ def count_ahead(
 
 def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
     outputs = empty(scores, scores.shape[1] // size, torch.float32, torch.int32)
-    loop = loops.block_peaks(size, any(x is not None for x in excluded))
+    loop = loops.block_peaks(any(x is not None for x in excluded))
     threads.run(loop, 4 * scores.shape[1], scores, *excluded, *outputs)
     return outputs
+
+
+def tile_size() -> int:
+    return 2**22  # Each costs 0.25 ms of Python.
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:

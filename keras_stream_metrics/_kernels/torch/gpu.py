@@ -19,6 +19,7 @@ from .plain import (
     sum_elements,
     summarize_grades,
     summarize_ids,
+    tile_size,
 )
 from .reader import Reader
 

@@ -125,23 +125,24 @@ def top_k(dtype: str, excludes: bool) -> Any:
 
 
 @functools.cache
-def block_peaks(size: int, excludes: bool) -> Any:
+def block_peaks(excludes: bool) -> Any:
     key_of, sign = _key_function("float32"), np.iinfo(np.int32).min
     mask_of = _excluded_in if excludes else _nothing_excluded_in
 
     def loop(start: int, stop: int, arguments: Any) -> None:
-        keys = np.empty(width_of(arguments, 0), np.int32)
+        size = width_of(arguments, 0) // width_of(arguments, 3)
+        keys = np.empty(size, np.int32)
         for row in range(start, stop):
             scores, mask = row_of(arguments, 0, row, np.int32), mask_of(arguments, row)
             peaks, reach = row_of(arguments, 3, row, np.int32), row_of(arguments, 4, row, np.int32)
-            for column in range(_unsigned(len(keys))):
-                keys[column] = key_of(scores[column], _is_set(mask, column))
             for block in range(len(peaks)):
                 best, count = np.int32(sign), np.int32(0)
                 for offset in range(size):
-                    best = max(best, keys[_unsigned(block * size + offset)])
+                    column = _unsigned(block * size + offset)
+                    key = key_of(scores[column], _is_set(mask, column))
+                    keys[_unsigned(offset)], best = key, max(best, key)
                 for offset in range(size):
-                    count = np.int32(count + (keys[_unsigned(block * size + offset)] == best))
+                    count = np.int32(count + (keys[_unsigned(offset)] == best))
                 peaks[block], reach[block] = best if best >= 0 else sign - best, count
 
     return row_loop(loop)

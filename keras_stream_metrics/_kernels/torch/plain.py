@@ -37,6 +37,10 @@ def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
     return peaks, reach.sum(3, dtype=torch.uint8).sum(2, dtype=torch.int32)
 
 
+def tile_size() -> int:
+    return 2**26
+
+
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     """With ties, `count_ahead` selects too, and spares the work of matching ids."""
     return _LONGEST_SHORT_LIST if ties else min(_LONGEST_SHORT_LIST, 1 + k // 100)

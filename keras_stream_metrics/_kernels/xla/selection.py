@@ -46,6 +46,10 @@ def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> tuple[Tensor,
     return ops.from_sort_keys(peaks), count(blocks == peaks[:, :, None])
 
 
+def tile_size() -> int:
+    return 2**20 if ops.targets_cpu() else 2**26  # On a CPU, they stay in cache.
+
+
 def _groups(keys: Tensor) -> list[Tensor]:
     """For keys in falling order: how many are higher than each, and how many equal it."""
     width = keys.shape[1]
