@@ -4,24 +4,42 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from keras_stream_metrics._kernels.torch import triton_kernels as kernels
+from keras_stream_metrics._kernels.torch import triton_scores, triton_sums
 
 TARGETS = [GPUTarget("cuda", 80, 32), GPUTarget("cuda", 90, 32), GPUTarget("hip", "gfx942", 64)]
-POINTERS = {"mask": "*i8", "bits": "*i32", "peaks": "*fp32", "counts": "*i32", "values": "*fp32"}
-POINTERS |= {"blocks": "*i64", "ids": "*i64", "totals": "*i32"}
+POINTERS = {
+    "*fp32": "peaks values bias state sums weights",
+    "*i32": "bits counts totals",
+    "*i64": "blocks ids highest source last_group",
+    "*i8": "mask",
+    "*i1": "right has_nan",
+}
+FLOATS = "scores pivots queries items predictions labels"
+OPTIONAL = ("mask", "bits", "bias", "right", "weights", "ignored")
 CONSTANTS = {"SIZE": 128, "GROUP": 32, "STEP": 512, "TIES": True, "ITEMS": 4, "SPAN": 16_384}
+CONSTANTS |= {"K": 10, "SLOTS": 16, "BLOCKS": 512, "WIDTH": 16, "ROWS": 64, "COLUMNS": 128}
+# Where a name means something else than in the other kernels.
+OWN = {
+    triton_scores.mark_bits: {"bits": "*i32"},
+    triton_scores.block_peaks: {},
+    triton_scores.read_blocks: {},
+    triton_scores.count_ahead: {"items": "i32"},
+    triton_scores.finish: {},
+    triton_scores.product_peaks: {"DEPTH": 100, "STEP": 32},
+    triton_sums.summarize_ids: {"counts": "*fp32"},
+    triton_sums.add_rows: {},
+    triton_sums.sum_elements: {},
+}
 
-for kernel in (kernels.mark_bits, kernels.block_peaks, kernels.read_blocks, kernels.count_ahead):
-    for target, dtype, excludes in zip(
-        TARGETS, ("fp32", "bf16", "fp16"), (False, True, True), strict=True
-    ):
-        types = POINTERS | {"scores": f"*{dtype}", "pivots": f"*{dtype}"}
-        fixed = CONSTANTS | (
-            {} if excludes or kernel is kernels.mark_bits else {"mask": None, "bits": None}
-        )
-        fixed = {name: fixed[name] for name in kernel.arg_names if name in fixed}
-        signature = {
-            x: "constexpr" if x in fixed else types.get(x, "i32") for x in kernel.arg_names
-        }
+for kernel, own in OWN.items():
+    for target, dtype in zip(TARGETS, ("fp32", "bf16", "fp16"), strict=True):
+        has_options = dtype != "fp32"
+        dtype = "fp16" if kernel is triton_scores.product_peaks and not has_options else dtype
+        known = {name: kind for kind, names in POINTERS.items() for name in names.split()}
+        known |= dict.fromkeys(FLOATS.split(), f"*{dtype}") | CONSTANTS
+        known |= ({} if has_options else dict.fromkeys(OPTIONAL)) | own
+        arguments = {name: known.get(name, "i32") for name in kernel.arg_names}
+        fixed = {name: x for name, x in arguments.items() if not isinstance(x, str)}
+        signature = arguments | dict.fromkeys(fixed, "constexpr")
         built = triton.compile(ASTSource(kernel, signature, fixed), target=target)
         assert built.asm["cubin" if target.backend == "cuda" else "hsaco"]

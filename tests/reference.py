@@ -53,7 +53,7 @@ def judged(config, row):
 def row_ratio(kind, config, row, served):
     """The row's numerator and denominator."""
     grades, relevant = judged(config, row)
-    k = len(relevant) if kind == "RPrecision" else config["k"]
+    k = len(relevant) if kind in ("RPrecision", "MeanAveragePrecisionAtR") else config.get("k")
     top = served[:k]
     flags = [i in relevant for i in top]
     hits, count, class_id = sum(flags), len(relevant), config.get("class_id")
@@ -67,12 +67,21 @@ def row_ratio(kind, config, row, served):
         return hits, count
     if kind == "F1AtK" and pooled:
         return 2 * hits, k + count
+    if kind == "AveragePopularityAtK":
+        return (np.mean([config["popularity"][i] for i in top]), 1) if top else (0, 0)
+    if kind == "MeanRank":
+        return flags.index(True) + 1 if hits else math.nan, 1
+    if kind == "RowAUC":
+        won = sum(flags[place:].count(False) for place, flag in enumerate(flags) if flag)
+        return won / (count * flags.count(False) or 1), False in flags
     if kind.startswith("Propensity"):
         worth = config["inverse_propensity"]
         gains = [worth[i] if i in relevant else 0 for i in top]
         best = sorted((worth[i] for i in relevant), reverse=True)[:k]
         if kind == "PropensityPrecisionAtK":
             return sum(gains) / k, sum(best) / k
+        if kind == "PropensityRecallAtK":
+            return sum(gains) / (count or 1), sum(best) / (count or 1)
         binary = dcg([1] * min(k, count)) or 1
         return dcg(gains) / binary, dcg(best) / binary
     if kind.endswith("DCGAtK"):
@@ -82,11 +91,11 @@ def row_ratio(kind, config, row, served):
         return dcg([gains.get(i, 0) for i in top]) / (ideal or 1), 1
     if not hits:
         return 0, 1
-    if kind == "MeanAveragePrecisionAtK":
+    if kind.startswith("MeanAveragePrecision"):
         ranks = [rank + 1 for rank, flag in enumerate(flags) if flag]
         denominators = {"min": min(k or count, count), "relevant": count, "hits": hits}
         total = sum((index + 1) / rank for index, rank in enumerate(ranks))
-        return total / denominators[config["denominator"]], 1
+        return total / denominators[config.get("denominator", "relevant")], 1
     return {
         "RecallAtK": hits / count,
         "RPrecision": hits / count,
@@ -121,6 +130,11 @@ def value(metric, rows):
     if kind == "CoverageAtK":
         retrieved = class_counts(kind, config, rows)[1]
         return np.mean(retrieved > 0) if any(counted_rows(kind, config, rows)) else math.nan
+    if kind == "GiniAtK":  # By its other definition: half the relative mean difference.
+        x = class_counts(kind, config, rows)[1]
+        values, counts = np.unique(x, return_counts=True)
+        difference = counts @ abs(values[:, None] - values) @ counts
+        return difference / (2 * len(x) * x.sum()) if x.any() else math.nan
     if config.get("average") == "macro":
         hits, retrieved, wanted = class_counts(kind, config, rows)
         bottom = {"PrecisionAtK": retrieved, "RecallAtK": wanted, "F1AtK": (retrieved + wanted) / 2}

@@ -58,6 +58,7 @@ def catalogue(classes, k=3, **options):
     needs = {
         "num_classes": classes,
         "inverse_propensity": 1 + np.arange(classes + 3) % 5,
+        "popularity": np.arange(classes) % 7 - 2.0,
         "k": k,
     }
     makes = []
@@ -65,7 +66,7 @@ def catalogue(classes, k=3, **options):
         fields = metric_class.__dataclass_fields__
         required = {name: x for name, x in needs.items() if name in fields and fields[name].init}
         makes.append((metric_class, required))
-        if metric_class._whole_row:
+        if metric_class._whole_row and "k" in required:
             makes.append((metric_class, {"k": None}))
         for name, choices in {
             "average": ["micro", "macro"],
@@ -76,7 +77,7 @@ def catalogue(classes, k=3, **options):
             makes += [(metric_class, required | {name: x}) for x in choices if name in fields]
     metrics = []
     for metric_class, arguments in makes:
-        shown = [f"{name}_{x}" for name, x in arguments.items() if name not in list(needs)[:2]]
+        shown = [f"{name}_{x}" for name, x in arguments.items() if name not in list(needs)[:3]]
         try:
             name = "-".join([metric_class.__name__, *shown])
             metrics.append(metric_class(**arguments, **options, name=name))
@@ -223,6 +224,19 @@ def passing_through(outputs=1, classes=7, **compile_arguments):
     return model
 
 
+def converted(batch, convert, items=None):
+    """Each array of the batch, those of embeddings too. `items` may convert what has no rows."""
+
+    def one(x):
+        if not isinstance(x, ksm.EmbeddingScores):
+            return convert(x)
+        (queries, *rest), options = x.tree_flatten()
+        rest = [y if y is None else (items or convert)(y) for y in rest]
+        return x.tree_unflatten(options, (convert(queries), *rest))
+
+    return {name: one(x) for name, x in batch.items()}
+
+
 def compiled_update(metric, compiler, torch_backend="aot_eager"):
     """`metric.update_state`, through one compiled function."""
     if compiler == "jit":
@@ -244,20 +258,21 @@ def compiled_update(metric, compiler, torch_backend="aot_eager"):
 
         def update(**batch):
             with as_on_an_accelerator() if "accelerator" in compiler else contextlib.nullcontext():
-                step(**{name: torch.as_tensor(x) for name, x in batch.items()})
+                step(**converted(batch, torch.as_tensor))
 
         return update
     import tensorflow as tf
 
-    step = tf.function(metric.update_state, jit_compile=compiler == "xla")
+    step = tf.function(lambda batch: metric.update_state(**batch), jit_compile=compiler == "xla")
 
     def update(**batch):
-        tensors = {name: tf.constant(x) for name, x in batch.items()}
-        specs = {
-            name: tf.TensorSpec([None, *x.shape[1:]][: x.shape.rank], x.dtype)
-            for name, x in tensors.items()
-        }
-        (step.get_concrete_function(**specs) if compiler == "unknown batch" else step)(**tensors)
+        tensors = converted(batch, tf.constant)
+
+        def of_unknown_batch(x):
+            return tf.TensorSpec([None, *x.shape[1:]][: x.shape.rank], x.dtype)
+
+        specs = converted(tensors, of_unknown_batch, items=tf.TensorSpec.from_tensor)
+        (step.get_concrete_function(specs) if compiler == "unknown batch" else step)(tensors)
 
     return update
 

@@ -56,6 +56,7 @@ def operations_of(update):
         (["hit_rate@5"], (), 65),
         (["ndcg@10"], (), 90),
         (["mrr"], (), 90),
+        (["mrr", "mean_rank"], (10,), 220),
         (["streaming_accuracy"], (), 65),
         (FIFTEEN, (10,), 220),
     ],
@@ -79,12 +80,13 @@ def test_an_eager_torch_update_is_few_small_operations(names, labels, most, rows
 
 @only_on("torch")
 @pytest.mark.parametrize("form", ["excluded ids", "excluded mask", "multi-hot"])
-def test_exclusions_and_dense_labels_make_no_large_temporary_either(form):
+@pytest.mark.parametrize("name", ["recall@10", "ndcg@10"])
+def test_exclusions_and_dense_labels_make_no_large_temporary_either(form, name):
     import torch
 
     with keras.device("meta"):
         metric, scores = (
-            ksm.RecallAtK(10),
+            ksm.MetricCollection([name]),
             torch.empty(255, 50_257, dtype=torch.bfloat16, device="meta"),
         )
         ids = torch.empty(255, 100, dtype=torch.int64, device="meta")

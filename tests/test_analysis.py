@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 
 import keras_stream_metrics as ksm
-from keras_stream_metrics._state.interval import ratio_interval
+from keras_stream_metrics._state.interval import interval_or_nan
 from keras_stream_metrics._state.slots import SLOTS
 
 from .support import (
@@ -155,14 +155,14 @@ def test_a_95_percent_interval_covers_93_to_97(kind, rate, weighted):
         numerators, denominators, truth = simulated_rows(kind, rate, rng)
         weights = rng.uniform(0.2, 3, 1_000) if weighted else 1.0
         sums = sums_of(numerators, denominators, weights)
-        low, high = ratio_interval(sums, 0.95, (0, math.inf if "unbounded" in kind else 1))
+        low, high = interval_or_nan(sums, 0.95, (0, math.inf if "unbounded" in kind else 1))
         covered.append(low <= truth <= high)
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
 def test_one_dominant_row_leaves_dcg_unbounded():
     sums = sums_of(np.array([0.0, 1.0]), np.ones(2), np.array([1, 1e-6]))
-    assert ratio_interval(sums, 0.95, (0, math.inf)) == (0, math.inf)
+    assert interval_or_nan(sums, 0.95, (0, math.inf)) == (0, math.inf)
 
 
 def test_the_metrics_keep_the_sums_that_were_simulated():
@@ -174,7 +174,7 @@ def test_the_metrics_keep_the_sums_that_were_simulated():
     for name, row_values in metrics.per_row(batch["y_true"], batch["y_pred"]).items():
         denominators = relevant if name == pooled.name else np.ones(39)
         sums = sums_of(row_values * denominators, denominators, batch["sample_weight"])
-        wanted = ratio_interval(sums, 0.9, (0, math.inf if name == "dcg_at_2" else 1))
+        wanted = interval_or_nan(sums, 0.9, (0, math.inf if name == "dcg_at_2" else 1))
         assert metrics.confidence_interval(0.9)[name] == close(wanted)
 
 

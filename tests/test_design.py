@@ -18,6 +18,7 @@ LAYERS = [
     "_ranking",
     "_update",
     "_metrics",
+    "_evaluation",
 ]
 
 

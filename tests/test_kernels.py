@@ -219,6 +219,17 @@ def test_count_ahead(width, items, k, ties, dtype, excluded, device):
     assert not ties or (wanted[1] == higher.sum(-1))[known].all()
 
 
+@pytest.mark.parametrize(("size", "excluded"), [(32, None), (256, "shared")])
+def test_block_peaks(size, excluded, device):
+    scores = np.stack([hard_rows(1_024)[name] for name in ORDINARY]).astype("float32")
+    scores[0, 300], scores[1, :256], scores[1, 5] = -np.nan, np.inf, np.nan
+    tensors = {"scores": scores, **exclusion(excluded, *scores.shape)[0]}
+    order = ("scores", "excluded", (size,))
+    found, wanted = (run("block_peaks", order, tensors, x) for x in (device, None))
+    np.testing.assert_array_equal(found[0], wanted[0])
+    np.testing.assert_array_equal(*(x[1][~np.isnan(wanted[0])] for x in (found, wanted)))
+
+
 @pytest.mark.parametrize("width", [5, 40, 150])
 @pytest.mark.parametrize("graded", [False, True])
 def test_match_and_find_repeats(width, graded, device):

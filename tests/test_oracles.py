@@ -192,3 +192,86 @@ def test_torchmetrics_on_positive_scores():
     assert list(evaluate(metrics, y_true=labels, y_pred=scores).values()) == close(
         [float(theirs(scores, labels, queries)) for theirs, _ in pairs]
     )
+
+
+@only_on("torch")
+def test_pytorch_metric_learning():
+    import torch
+    from pytorch_metric_learning.distances import LpDistance
+    from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
+    from pytorch_metric_learning.utils.inference import CustomKNN
+
+    rng = np.random.default_rng(0)
+    classes = np.append(rng.integers(0, 6, 79), 6)  # The last has no other of its class.
+    vectors = np.float32(rng.standard_normal((80, 7)) + np.eye(7)[classes])
+    names = {
+        "precision_at_1": "hit_rate@1",
+        "r_precision": "r_precision",
+        "mean_average_precision_at_r": "map@r",
+        "mean_average_precision": "map",
+    }
+    search = CustomKNN(LpDistance(normalize_embeddings=False))
+    theirs = AccuracyCalculator(include=tuple(names), knn_func=search).get_accuracy(
+        torch.tensor(vectors), torch.tensor(classes)
+    )
+    ours = ksm.evaluate(
+        list(names.values()),
+        ksm.labels_by_class(classes, classes),
+        ksm.EmbeddingScores(vectors, vectors, similarity="euclidean"),
+        exclude=np.arange(80),
+    )
+    assert list(ours.values()) == close([theirs[name] for name in names])
+
+
+CELLS = np.arange(600).reshape(30, 20)
+SCORES = np.float32(CELLS * 7919 % 10_007) / 10_007
+GRADES = np.where(CELLS * 31 % 11 < 3, 1 + CELLS % 3, 0).astype("float32")
+TABLE = 1 + np.arange(20) % 5 / 2
+# What each tool gave for these rows. They bring too many dependencies to be run here.
+RECORDED = {
+    "ranx 0.3.21": [
+        (ksm.PrecisionAtK, {}, 0.266667),
+        (ksm.RecallAtK, {}, 0.24),
+        (ksm.F1AtK, {}, 0.252121),
+        (ksm.HitRateAtK, {}, 0.7),
+        (ksm.MeanReciprocalRankAtK, {}, 0.391111),
+        (ksm.MeanAveragePrecisionAtK, {"denominator": "relevant"}, 0.151519),
+        (ksm.NDCGAtK, {}, 0.224518),
+        (ksm.NDCGAtK, {"gain": "exponential"}, 0.206538),
+        (ksm.DCGAtK, {}, 1.565029),
+        (ksm.RPrecision, {}, 0.262222),
+    ],
+    "RecBole 1.2.1": [
+        (ksm.PrecisionAtK, {}, 0.266667),
+        (ksm.RecallAtK, {}, 0.24),
+        (ksm.HitRateAtK, {}, 0.7),
+        (ksm.MeanReciprocalRankAtK, {}, 0.391111),
+        (ksm.MeanAveragePrecisionAtK, {}, 0.170111),
+        (ksm.NDCGAtK, {}, 0.265254),
+        (ksm.RowAUC, {}, 0.491057),
+        (ksm.CoverageAtK, {"num_classes": 20}, 1.0),
+        (ksm.AveragePopularityAtK, {"popularity": np.arange(20) ** 2 % 13 + 1}, 6.753333),
+        (ksm.GiniAtK, {"num_classes": 20}, 0.039333),
+    ],
+    # It is not on PyPI, so the functions of its `xc_metrics.py` were run on their own.
+    "pyxclib 07eefca": [
+        (ksm.PrecisionAtK, {}, 0.213333),
+        (ksm.NDCGAtK, {}, 0.207829),
+        (ksm.RecallAtK, {}, 0.192222),
+        (ksm.PropensityPrecisionAtK, {"inverse_propensity": TABLE}, 0.28373),
+        (ksm.PropensityNDCGAtK, {"inverse_propensity": TABLE}, 0.256193),
+        (ksm.PropensityRecallAtK, {"inverse_propensity": TABLE}, 0.279228),
+    ],
+}
+
+
+@only_on("torch")
+@pytest.mark.parametrize("tool", RECORDED)
+def test_recorded_values(tool):
+    labels = GRADES if "ranx" in tool else GRADES > 0
+    labels = labels * (np.arange(30)[:, None] % 7 > 0) if "pyxclib" in tool else labels
+    for metric_class, options, theirs in RECORDED[tool]:
+        cutoff = () if metric_class in (ksm.RPrecision, ksm.RowAUC) else (5,)
+        weights = labels.sum(axis=1) if metric_class is ksm.RowAUC else None
+        metric = metric_class(*cutoff, **options, empty="zero")
+        assert float(metric(labels, SCORES, weights)) == close(theirs), metric.name

@@ -15,7 +15,7 @@ import tensorflow as tf
 import keras_stream_metrics as ksm
 from keras_stream_metrics._state.slots import FAULTS, SUSPICIONS
 
-from .support import ROOT, close
+from .support import ROOT, close, only_on
 
 INF, NAN = math.inf, math.nan
 IDS = {"prediction_format": "ids"}
@@ -48,13 +48,6 @@ def run(metric, *batch):
 def renumbered(ids):
     labels, found = np.unique(ids, return_inverse=True)[1].reshape(2, 2)
     return labels, found[:, None]
-
-
-def filled_in(matrix):
-    coo = matrix.tocoo()
-    scores = np.full(coo.shape, -np.inf)
-    scores[coo.row, coo.col] = coo.data
-    return scores
 
 
 class AnyHit(ksm.RankingMetric):
@@ -131,9 +124,24 @@ REMEDIES = [
     Remedy("pad it with -1", lambda: mrr([1, 2], S, exclude=[[0, 0, 0, 0, 3]] * 2), lambda: mrr([1, 2], S, exclude=[[-1, -1, -1, -1, 3]] * 2)),
     Remedy("`ignore_class=0` if 0 is not an item", lambda: mrr([1, 2], S, exclude=[[0, 0, 0, 0, 3]] * 2), lambda: mrr([1, 2], S, exclude=[[0, 0, 0, 0, 3]] * 2, ignore_class=0), 1),
     # Predictions
-    Remedy("scores[coo.row, coo.col] = coo.data", lambda: mrr(Y, SPARSE_SCORES), lambda: mrr(Y, filled_in(SPARSE_SCORES))),
-    Remedy("pad them with 0 to the same width and pass them as floats", lambda: mrr([[0, 0, 2], [0, 3]], [[0.1, 0.2, 0.9], [0.1, 0.9]]), lambda: mrr([[0.0, 0, 2], [0, 3, 0]], [[0.1, 0.2, 0.9], [0.1, 0.9, -INF]]), 1),
-    Remedy('and not scores, pass `prediction_format="ids"`', lambda: mrr(Y, [[0], [3, 2]]), lambda: mrr(Y, [[0], [3, 2]], **IDS)),
+    Remedy("Leave `prediction_format` out", lambda: mrr(Y, SPARSE_SCORES, **IDS), lambda: mrr(Y, SPARSE_SCORES)),
+    Remedy("give absent items the score -inf", lambda: mrr([Y], tf.ragged.constant([[[4.0], [1, 2, 3, 4]]])), lambda: mrr([Y], [[[4, -INF, -INF, -INF], S[1]]])),
+    Remedy("Reshape it to two axes", lambda: mrr([0], scipy.sparse.coo_array(S[0])), lambda: mrr([0], scipy.sparse.coo_array(S[0]).reshape(1, 4)), 1),
+    Remedy("Give each score a grade", lambda: mrr([[0.0, 2], [0, 3]], [[0.1, 0.9, 0], [0.9, 0.1]]), lambda: mrr([[0.0, 2, 0], [0, 3]], [[0.1, 0.9, 0], [0.9, 0.1]])),
+    Remedy('positions, pass `label_format="ids"`', lambda: mrr([[0, 1, 2], [1, -1, -1]], [[3.0, 2, 1], [2.0, 1]]), lambda: mrr([[0, 1, 2], [1, -1, -1]], [[3.0, 2, 1], [2.0, 1]], label_format="ids")),
+    Remedy("Give both the same first axis", lambda: mrr([0], SPARSE_SCORES), lambda: mrr(Y, SPARSE_SCORES)),
+    Remedy("Convert them in one call", lambda: mrr(ksm.from_table([1, 1], [1, 0], [2, 1])[0], ksm.from_table([1, 1], [0, 1], [1, 2])[1]), lambda: mrr(*ksm.from_table([1, 1], [1, 0], [2, 1])[:2]), 1),
+    Remedy("Fill it in, or drop the row", lambda: ksm.from_table([1, 1], [1, 0], [2, NAN]), lambda: mrr(*ksm.from_table([1], [1], [2])[:2]), 1),
+    Remedy("pass `table[column]`", lambda: ksm.from_table({"user": [1]}, [1], [2]), lambda: mrr(*ksm.from_table({"user": [1]}["user"], [1], [2])[:2]), 1),
+    Remedy("in that order", lambda: ksm.from_table([1], ["user"], [2]), lambda: mrr(*ksm.from_table(["user"], [1], [2])[:2]), 1),
+    Remedy("so transpose it", lambda: ksm.EmbeddingScores(np.eye(2), S), lambda: mrr(Y, ksm.EmbeddingScores(np.eye(2), S.T))),
+    Remedy("a batch axis", lambda: ksm.EmbeddingScores([1, 0], S.T), lambda: mrr([1], ksm.EmbeddingScores([[1, 0]], S.T)), 0.5),
+    Remedy("one number for each item", lambda: ksm.EmbeddingScores(np.eye(2), S.T, bias=[0, 0]), lambda: mrr(Y, ksm.EmbeddingScores(np.eye(2), S.T, bias=[0, 0, 0, -9])), 1),
+    Remedy("can itself be `y_pred`", lambda: ksm.EmbeddingScores(scipy.sparse.eye(2), SPARSE_SCORES.T), lambda: mrr(Y, scipy.sparse.eye(2) @ SPARSE_SCORES)),
+    Remedy("`from_scores=True`", lambda: accuracy(Y, ksm.EmbeddingScores(np.eye(2), S.T)), lambda: accuracy(Y, ksm.EmbeddingScores(np.eye(2), S.T), from_scores=True), 0.5),
+    Remedy("give such rows a weight of 0", lambda: run(ksm.MeanRank(), [1, 0], SPARSE_SCORES), lambda: run(ksm.MeanRank(), [1, 0], SPARSE_SCORES, [1, 0]), 2),
+    Remedy("in which they count as 0", lambda: run(ksm.MeanRank(), [1, 0], SPARSE_SCORES), lambda: mrr([1, 0], SPARSE_SCORES), 0.25),
+    Remedy('holds ids, pass `prediction_format="ids"`', lambda: mrr(Y, [[0], [3, 2]]), lambda: mrr(Y, [[0], [3, 2]], **IDS)),
     Remedy("cast it to float", lambda: mrr(Y, np.int32(S)), lambda: mrr(Y, np.int32(S).astype(float))),
     Remedy('holds ids, pass `prediction_format="ids"`', lambda: mrr(Y, [[0, 1], [3, 2]]), lambda: mrr(Y, [[0, 1], [3, 2]], **IDS)),
     Remedy("leave `from_scores` out", lambda: accuracy([[0, 1]], [[0, 2]], from_scores=True), lambda: accuracy([[0, 1]], [[0, 2]]), 0.5),
@@ -196,6 +204,7 @@ REMEDIES = [
 # fmt: on
 
 
+@only_on("torch")
 @pytest.mark.parametrize("remedy", REMEDIES, ids=lambda remedy: remedy.advice[:40])
 def test_following_the_advice_gives_the_right_value(remedy):
     with pytest.raises(ValueError, match=r"\w") as error:
@@ -233,10 +242,16 @@ def test_multi_hot_labels_are_not_advised_to_be_ids():
     assert 'label_format="ids"' not in str(error.value)
 
 
-# These need a TensorFlow graph or 8 GB, and `test_inputs.py` has the first two.
-ELSEWHERE = ("must have a known class count", "is a symbolic tensor", "under 2**31 elements")
+# These need a TensorFlow graph or 8 GB, and other files have all but the last.
+ELSEWHERE = (
+    "must have a known width",
+    "must have a known class count",
+    "is a symbolic tensor",
+    "under 2**31 elements",
+)
 
 
+@only_on("torch")
 def test_every_message_about_inputs_has_a_case():
     messages, places = [], set()
     for remedy in REMEDIES:

@@ -10,12 +10,15 @@ import numpy as np
 import pytest
 
 import keras_stream_metrics as ksm
+from keras_stream_metrics._backend import ops
 from keras_stream_metrics._kernels import Exclusion, portable
 
 from .support import (
     ROOT,
     as_batch,
+    close,
     compiled_update,
+    evaluate,
     expected,
     hard_rows,
     only_on,
@@ -25,6 +28,7 @@ from .support import (
     with_ties,
 )
 from .test_accelerators import operations_of
+from .test_embeddings import whole_numbers
 from .test_kernels import assert_same_top, exclusion, sorted_by_numpy
 
 pytestmark = only_on("torch")
@@ -60,20 +64,23 @@ CASES = [
     (9_001, torch.float32, None, "plain"),
     (4_096, torch.float16, "ids", "transposed"),
     (5_003, torch.bfloat16, "mask", "every other"),
-    (2_500, torch.float32, "shared", "plain"),
+    (4_500, torch.float32, "shared", "plain"),
 ]
+NARROW = (150, torch.float32, "mask", "plain")
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_selection(case, gpu):
+@pytest.mark.parametrize(
+    ("case", "k"), [*zip([*CASES, NARROW], (6, 1, 6, 34, 7), strict=True)], ids=str
+)
+def test_selection(case, k, gpu):
     scores, excluded, exact, left_out = on_device(*case)
-    found = [x.cpu().numpy() for x in gpu.top_k(scores, excluded, 6, True)]
-    assert_same_top(found, sorted_by_numpy(exact, left_out, 6))
+    found = [x.cpu().numpy() for x in gpu.top_k(scores, excluded, k, True)]
+    assert_same_top(found, sorted_by_numpy(exact, left_out, k))
     assert_same_top(
         found,
         [
             x.cpu().numpy()
-            for i, x in enumerate(portable.top_k(scores, excluded, 6, True))
+            for i, x in enumerate(portable.top_k(scores, excluded, k, True))
             if i != 1
         ],
     )
@@ -81,7 +88,7 @@ def test_selection(case, gpu):
 
 @pytest.mark.parametrize(
     ("case", "items", "k", "ties"),
-    [*zip(CASES, (1, 3, 6, 20), (5, 5, 5, 2_500), (True, False, True, True), strict=True)],
+    [*zip(CASES, (1, 3, 6, 20), (5, 5, 5, 4_500), (True, False, True, True), strict=True)],
     ids=str,
 )
 def test_counting(case, items, k, ties, gpu):
@@ -145,7 +152,67 @@ def test_no_temporary_is_over_a_tenth_of_the_scores(labels, excluded, gpu):
         )
         found = operations_of(lambda: metric.update_state(y_true, scores, exclude=exclude))
     assert max(size for _, size in found) <= scores.nbytes / 10
-    assert excluded or len(found) <= 90
+    assert len(found) <= (45 if excluded is None else 90)
+
+
+@pytest.mark.parametrize(("size", "excluded"), [(32, None), (256, "ids"), (64, "shared")])
+def test_the_peaks_of_a_product(size, excluded, gpu):
+    queries, items = (torch.randint(-2, 3, (n, 37), device=DEVICE).half() for n in (70, 512))
+    bias = None if excluded is None else torch.arange(512.0, device=DEVICE) % 3
+    queries[1], items[300, 36] = 0, torch.nan
+    parts = [exclusion(excluded, 70, 512)[0].get(f"excluded_{x}") for x in ("ids", "mask")]
+    left_out = Exclusion(*(x if x is None else torch.tensor(x, device=DEVICE) for x in parts))
+    scores = queries.float() @ items.float().T + (0 if bias is None else bias)
+    peaks, reach = portable.block_peaks(scores, left_out, size)
+    for found in (
+        gpu.product_peaks(queries, items, bias, left_out, size),
+        gpu.block_peaks(scores, left_out, size),
+    ):
+        torch.testing.assert_close(found[0], peaks, rtol=0, atol=0, equal_nan=True)
+        assert (found[1] == reach)[~peaks.isnan()].all()
+
+
+def test_embeddings_of_half_floats_store_no_product(gpu):
+    queries, items, labels, seen = whole_numbers(33_000)
+    halves = (torch.tensor(x, device=DEVICE).half() for x in (queries, items))
+    metric, batch = ksm.NDCGAtK(5), {"y_true": labels, "exclude": seen}
+    with mock.patch.object(ops, "product", side_effect=AssertionError):
+        found = evaluate(metric, y_pred=ksm.EmbeddingScores(*halves), **batch)
+    assert found == close(evaluate(metric, y_pred=queries @ items.T, **batch))
+
+
+def test_summarize_ids_and_add_rows(gpu):
+    ids = torch.randint(-2, 3, (60, 5), generator=torch.manual_seed(0)).to(DEVICE)
+    ids[0], ids[1] = 0, -7
+    assert [x.tolist() for x in gpu.summarize_ids(ids)] == [
+        x.tolist() for x in portable.summarize_ids(ids)
+    ]
+    state = torch.tensor([[2.0**36, 1, 0, 5], [1, 0, 0, 0]], device=DEVICE)
+    terms = torch.randint(-9, 99, (3, 1_500), device=DEVICE).float()
+    found, wanted = (x.add_rows(state, terms, (2, 0, -1, 2), True) for x in (gpu, portable))
+    assert found.double().sum(0).tolist() == wanted.double().sum(0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given", "weighted", "ignored"),
+    [
+        (torch.float32, False, True, 2),
+        (torch.int64, False, False, -100),
+        (torch.float16, True, False, None),
+        (torch.bool, False, True, 1),
+    ],
+    ids=str,
+)
+def test_sum_elements(dtype, given, weighted, ignored, gpu):
+    rng = np.random.default_rng(0)
+    pair = torch.tensor(rng.choice([0, 1, 2, 0.5, np.nan], (2, 3, 5_000)), device=DEVICE)
+    predictions, labels = (pair if dtype.is_floating_point else pair.nan_to_num()).to(dtype)
+    weights = torch.tensor(rng.choice([0, 0.5, 3, -1], (3, 5_000)), device=DEVICE).float()
+    arguments = predictions, labels, pair[0] > 0 if given else None, weights if weighted else None
+    found, wanted = (x.sum_elements(*arguments, ignored) for x in (gpu, portable))
+    assert {x: own.tolist() for x, own in found.items()} == {
+        x: own.tolist() for x, own in wanted.items()
+    }
 
 
 def test_without_a_driver_a_gpu_gets_the_plain_kernels():

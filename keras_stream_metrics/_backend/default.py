@@ -28,6 +28,8 @@ class Ops:
     """
 
     index_dtype = "int32"
+    # Into how many to cut work on a tensor as large as the scores, so that its copies stay small.
+    pieces = 1
 
     all = staticmethod(keras.ops.all)
     any = staticmethod(keras.ops.any)
@@ -37,11 +39,13 @@ class Ops:
     concatenate = staticmethod(keras.ops.concatenate)
     cumprod = staticmethod(keras.ops.cumprod)
     cumsum = staticmethod(keras.ops.cumsum)
+    exp = staticmethod(keras.ops.exp)
     expm1 = staticmethod(keras.ops.expm1)
     floor = staticmethod(keras.ops.floor)
     full = staticmethod(keras.ops.full)
     # Not `abs(x) < inf`: a TensorFlow graph turns its negation into `>=`, which misses NaN.
     isfinite = staticmethod(keras.ops.isfinite)
+    log1p = staticmethod(keras.ops.log1p)
     log2 = staticmethod(keras.ops.log2)
     max = staticmethod(keras.ops.max)
     maximum = staticmethod(keras.ops.maximum)

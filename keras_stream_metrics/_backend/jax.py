@@ -15,9 +15,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 from .default import Program, Runtime, Tensor
-from .xla import XlaOps, aligned_copy, identity_of
-
-_STEPS = {"sum": jnp.add, "max": jnp.maximum, "min": jnp.minimum}
+from .xla import Step, XlaOps, aligned_copy
 
 
 class JaxOps(XlaOps):
@@ -48,12 +46,9 @@ class JaxOps(XlaOps):
     def sort(self, x: Tensor, axis: int) -> Tensor:
         return jnp.sort(x, axis=axis, stable=False)
 
-    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
-        def step(left: Any, right: Any) -> list[Tensor]:
-            return [_STEPS[kind](a, b) for kind, a, b in zip(kinds, left, right, strict=True)]
-
-        starts = [identity_of(kind, self.dtype(integers[0])) for kind in kinds]
-        return jax.lax.reduce(integers, starts, step, [axis])
+    def reduce(self, step: Step, integers: list[Tensor], starts: list[int]) -> Any:
+        typed = [np.array(start, integers[0].dtype) for start in starts]
+        return jax.lax.reduce(integers, typed, step, [integers[0].ndim - 1])
 
     def product(self, queries: Tensor, items: Tensor, bias: Tensor | None) -> Tensor:
         queries, items = self._product_operands(queries, items)

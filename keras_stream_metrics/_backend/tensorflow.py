@@ -15,9 +15,7 @@ from tensorflow.python.framework.config import is_op_determinism_enabled
 from tensorflow.python.ops import control_flow_util
 
 from .default import Program, Runtime, Tensor
-from .xla import XlaOps, aligned_copy, identity_of
-
-_STEPS = {"sum": tf.add, "max": tf.maximum, "min": tf.minimum}
+from .xla import Step, XlaOps, aligned_copy
 
 
 def _under_xla() -> bool:
@@ -102,11 +100,11 @@ class TensorFlowOps(XlaOps):
         )
         return results
 
-    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
-        dtype, shape = integers[0].dtype.name, integers[0].shape
-        starts = [tf.constant(identity_of(kind, dtype)) for kind in kinds]
-        results = xla.variadic_reduce(integers, starts, [axis], _reducer(kinds, dtype))
-        return [tf.ensure_shape(x, shape[:axis] + shape[axis + 1 :]) for x in results]
+    def reduce(self, step: Step, integers: list[Tensor], starts: list[int]) -> Any:
+        dtype, shape = integers[0].dtype, integers[0].shape
+        typed, reducer = [tf.constant(x, dtype) for x in starts], _reducer(step, len(starts), dtype)
+        results = xla.variadic_reduce(integers, typed, [shape.rank - 1], reducer)
+        return [tf.ensure_shape(x, shape[:-1]) for x in results]
 
 
 def _exact_dot(queries: Tensor, items: Tensor, batch_axes: list[int]) -> Tensor:
@@ -123,12 +121,9 @@ def _exact_dot(queries: Tensor, items: Tensor, batch_axes: list[int]) -> Tensor:
 
 
 @functools.cache
-def _reducer(kinds: tuple[str, ...], dtype: str) -> Any:
-    def step(*terms: Tensor) -> tuple[Tensor, ...]:
-        return tuple(_STEPS[kind](*terms[i :: len(kinds)]) for i, kind in enumerate(kinds))
-
-    scalars = [tf.TensorSpec((), dtype)] * (2 * len(kinds))
-    return tf.function(step, autograph=False).get_concrete_function(*scalars)
+def _reducer(step: Step, count: int, dtype: Any) -> Any:
+    function = tf.function(lambda *x: tuple(step(x[:count], x[count:])), autograph=False)
+    return function.get_concrete_function(*[tf.TensorSpec((), dtype)] * (2 * count))
 
 
 class TensorFlowRuntime(Runtime):

@@ -39,6 +39,7 @@ def is_tracing() -> bool:
 
 class TorchOps(Ops):
     index_dtype = "int64"
+    pieces = 5
 
     all = staticmethod(torch.all)
     any = staticmethod(torch.any)
@@ -47,8 +48,10 @@ class TorchOps(Ops):
     concatenate = staticmethod(torch.cat)
     cumprod = staticmethod(torch.cumprod)
     cumsum = staticmethod(torch.cumsum)
+    exp = staticmethod(torch.exp)
     expm1 = staticmethod(torch.expm1)
     floor = staticmethod(torch.floor)
+    log1p = staticmethod(torch.log1p)
     log2 = staticmethod(torch.log2)
     max = staticmethod(torch.amax)
     maximum = staticmethod(torch.clamp_min)

@@ -1,7 +1,7 @@
 """What JAX and TensorFlow share, as XLA compiles both."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -10,6 +10,8 @@ from .default import Ops, Tensor
 
 # The sort key of +inf. That of -inf is its negative, and NaN's is higher.
 INFINITY_KEY = {"int32": 0x7F80_0000, "int64": 0x7FF0_0000_0000_0000}
+# Joins two partial results, each a scalar for every tensor.
+Step: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
 
 
 class XlaOps(Ops):
@@ -45,8 +47,8 @@ class XlaOps(Ops):
     ) -> Any:
         return keras.ops.cond(applies, fast, general) if sorts or self.targets_cpu() else general()
 
-    def reduce_together(self, kinds: tuple[str, ...], integers: list[Tensor], axis: int) -> Any:
-        """The "sum", "max" or "min" of each of several tensors of one shape and dtype."""
+    def reduce(self, step: Step, integers: list[Tensor], starts: list[int]) -> Any:
+        """Reduces the last axis of several tensors of one shape and dtype together."""
         raise NotImplementedError
 
     def is_fused(self) -> bool:
@@ -66,12 +68,6 @@ class XlaOps(Ops):
     def may_shard_rows(self) -> bool:
         """Whether one tensor may span several devices."""
         return False
-
-
-def identity_of(kind: str, dtype: str) -> np.ndarray:
-    """The integer from which a "sum", "max" or "min" starts."""
-    limits = np.iinfo(dtype)
-    return np.array({"sum": 0, "max": limits.min, "min": limits.max}[kind], dtype)
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:

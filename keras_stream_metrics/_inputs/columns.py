@@ -32,18 +32,14 @@ def numbers(name: str, x: Any) -> np.ndarray:
     if array.dtype == object and not any(issubclass(x, str | bytes) for x in set(map(type, array))):
         with contextlib.suppress(TypeError, ValueError):  # What is no number is refused below.
             array = array.astype(np.float64)
-    if array.dtype.kind == "f" and np.isnan(array).any():
-        raise _missing(name, int(np.isnan(array).argmax()))
-    if array.dtype == object and (row := _first_missing(array)) is not None:
-        raise _missing(name, row)
+    _refuse_missing(name, _are_missing(array))
     if array.dtype.kind not in "biufV":
         raise ValueError(
             f"`{name}` must hold numbers. Received: {array[:3].tolist()}. The columns are the "
             "query ids, the grades and the scores, in that order."
         )
-    return array.astype(
-        np.result_type(array.dtype if array.dtype.kind != "V" else "f", "f"), copy=False
-    )
+    is_single = array.dtype.kind == "V" or np.can_cast(array.dtype, np.float32)  # "V" is bfloat16.
+    return array.astype(np.float32 if is_single else np.float64, copy=False)
 
 
 def factorize(name: str, x: Any, takes_none: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -59,22 +55,22 @@ def factorize(name: str, x: Any, takes_none: bool = False) -> tuple[np.ndarray, 
         found = np.fromiter(distinct, object, len(distinct))
     else:
         found, codes = np.unique(array, return_inverse=True)
-    if found.dtype == object:
-        missing = [_is_missing(x) and not (takes_none and x is None) for x in found]
-    else:
-        missing = found != found
-    if np.any(missing):
-        raise _missing(name, int(np.asarray(missing)[codes].argmax()))
+    missing = _are_missing(found)
+    if takes_none:
+        missing &= np.array([x is not None for x in found], bool)
+    _refuse_missing(name, missing[codes] if missing.any() else missing)
     return found, codes
 
 
-def _is_missing(x: Any) -> bool:
-    return x is None or type(x).__name__ in ("NAType", "NaTType") or bool(x != x)
+def _are_missing(array: np.ndarray) -> np.ndarray:
+    if array.dtype != object:
+        return np.asarray(array != array)
+    # A comparison with pandas's NA has no truth value.
+    return np.array([x is None or type(x).__name__ == "NAType" or x != x for x in array], bool)
 
 
-def _first_missing(array: np.ndarray) -> int | None:
-    return next((row for row, x in enumerate(array) if _is_missing(x)), None)
-
-
-def _missing(name: str, row: int) -> ValueError:
-    return ValueError(f"`{name}` has a missing value in row {row}. Fill it in, or drop the row.")
+def _refuse_missing(name: str, missing: np.ndarray) -> None:
+    if missing.any():
+        raise ValueError(
+            f"`{name}` has a missing value in row {missing.argmax()}. Fill it in, or drop the row."
+        )

@@ -111,7 +111,8 @@ def _as_list(argument: str, row: Any) -> Any:
 def is_uneven(x: Any) -> bool:
     """Whether it is lists of different lengths, or a column of a table that holds lists."""
     is_column = isinstance(x, np.ndarray) and x.dtype == object and x.ndim == 1
-    if not (is_column or isinstance(x, list | tuple)) or not all(map(_is_list, x)):
+    is_structure = type(x) is tuple and any(hasattr(item, "shape") for item in x)
+    if is_structure or not (is_column or isinstance(x, list | tuple)) or not all(map(_is_list, x)):
         return False
     return all(getattr(row, "shape", True) for row in x) and len(set(map(len, x))) > 1
 

@@ -46,9 +46,12 @@ def _beside(name: str, x: Any, scores: Uneven) -> Uneven | None:
     if (lists := Uneven.of(name, x)) is not None:
         return lists if len(lists.lengths) == len(scores.lengths) else None
     array, longest = host.to_array(name, host.without_frame(x)), scores.lengths.max(initial=0)
-    if array is None or array.shape != (len(scores.lengths), longest):
+    if array is None or array.ndim != 2 or len(array) != len(scores.lengths):
         return None
-    return Uneven(array.ravel(), np.full(len(array), longest))
+    is_grade_like = array.dtype.kind in "fb" and array.shape[1] > 1
+    if array.shape[1] != longest and not is_grade_like:
+        return None
+    return Uneven(array.ravel(), np.full(len(array), array.shape[1]))
 
 
 def _are_grades(labels: Uneven, scores: Uneven, formats: Collection[Any]) -> bool:
@@ -56,7 +59,7 @@ def _are_grades(labels: Uneven, scores: Uneven, formats: Collection[Any]) -> boo
         return False
     differs = np.flatnonzero(labels.lengths != scores.lengths)
     declared = labels.values.dtype.kind in "fb" or "dense" in formats
-    is_padded = bool((labels.lengths == scores.lengths.max(initial=0)).all())
+    is_padded = bool((labels.lengths >= scores.lengths.max(initial=0)).all())
     if not len(differs) or (is_padded and declared):
         return True
     if declared or is_padded or 2 * len(differs) < len(scores.lengths):

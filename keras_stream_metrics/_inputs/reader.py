@@ -83,7 +83,7 @@ class _Reader:
         items = self.tensors.get("items")
         if items is None:
             items = HostItems(self.tensors["item_handle"], (self.classes, queries.shape[1]))
-        return Embeddings(queries, items, self.tensors.get("item_bias"), similarity)
+        return Embeddings(queries, items, self.tensors.get("item_bias"), similarity=similarity)
 
     def _lists(self, name: str) -> list[Tensor]:
         """An argument's values, which are present, and their columns, with one row axis."""

@@ -1,5 +1,6 @@
 """The judged items of each row, less the excluded ones, in a list or a dense row."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from .._backend import Tensor, ops
@@ -117,14 +118,23 @@ class DenseLabels(Labels):
 
     @cached_property
     def items(self) -> tuple[Tensor, Tensor]:
-        return self.uncached_items()
+        return self._items_in(slice(None), self._unjudged.as_mask(ops.sizes(self._values)[1]))
 
-    def uncached_items(self) -> tuple[Tensor, Tensor]:
-        """`items` for a conditional branch, whose tensors must not leave it."""
-        grades = ops.maximum(ops.cast(self._values, "float32"), 0.0)
-        mask = self._unjudged.as_mask(ops.sizes(grades)[1])
-        ids = ops.arange(ops.sizes(grades)[1])[None]
-        return ids, grades if mask is None else ops.where(mask, 0.0, grades)
+    def _items_in(self, columns: slice, left_out: Tensor) -> tuple[Tensor, Tensor]:
+        grades = ops.maximum(ops.cast(self._values[:, columns], "float32"), 0.0)
+        ids = ops.arange(ops.sizes(self._values)[1])[None, columns]
+        return ids, grades if left_out is None else ops.where(left_out[:, columns], 0.0, grades)
+
+    def total_outside(self, excluded: Exclusion, gain: Callable[..., Tensor]) -> Tensor:
+        """`[rows, 1]`: the sum of `gain(ids, grades)`, with more of the items excluded."""
+        left_out = combined(self._unjudged, excluded).as_mask(ops.sizes(self._values)[1])
+        step = self.width and -(-self.width // ops.pieces)
+        pieces = (
+            [slice(x, x + step) for x in range(0, self.width or 0, step)] if step else [slice(None)]
+        )
+        return sum(
+            ops.sum(gain(*self._items_in(x, left_out)), axis=1, keepdims=True) for x in pieces
+        )
 
     def grades_of(self, ids: Tensor) -> Tensor:
         width = ops.sizes(self._values)[1]

@@ -4,20 +4,29 @@ The formulas are those of a group of `size` equal scores behind `ahead` higher o
 in which each item takes each of the group's ranks equally often.
 """
 
+import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
-import keras
+import numpy as np
 
 from .._backend import Tensor, ops
 from .._kernels import Exclusion, TopK
-from .discounts import Cutoffs, Discount, first_ranks, reciprocal, summed_between, within_cutoff
+from .discounts import (
+    Cutoffs,
+    Discount,
+    first_ranks,
+    linear,
+    reciprocal,
+    summed_between,
+    within_cutoff,
+)
 from .labels import DenseLabels, Labels
 from .order import Gain, Order, sum_where
 from .scores import Scores
 
-# The first hit is worked out place by place, so a deep row first tries fewer places.
-_SHALLOW, _SMALL_GROUP, _LARGEST_PIECE = 32, 512, 2**13
+# The first hit is worked out for so many single places of a group, and then for spans of them.
+_SHALLOW, _SINGLE_PLACES = 32, 512
 
 
 class TiedOrder(Order):
@@ -55,9 +64,13 @@ class TiedOrder(Order):
     def _compute_worth(self, discount: Discount, k: Cutoffs) -> Tensor:
         if discount is None:
             return ops.clip((k.k[:, :, None] - self._ahead) / self._size, 0.0, 1.0)
-        cutoff = ops.cast(ops.minimum(k.k, float(self.depth)), ops.dtype(self.ahead))[:, :, None]
-        start, stop = (ops.minimum(x[None], cutoff) for x in (self.ahead, self.ahead + self.size))
-        return summed_between(start, stop, discount, self.depth) / self._size
+        return self._summed(self.ahead, self.size, discount, k) / self._size
+
+    def _summed(self, ahead: Tensor, size: Tensor, discount: Discount, k: Cutoffs) -> Tensor:
+        """The discounts of `size` ranks behind `ahead` others, as far as the cutoff."""
+        cutoff = ops.cast(ops.minimum(k.k, float(self.depth)), ops.dtype(ahead))[:, :, None]
+        start, stop = (ops.minimum(x[None], cutoff) for x in (ahead, ahead + size))
+        return summed_between(start, stop, discount, self.depth)
 
     @cached_property
     def first_group(self) -> Tensor:
@@ -74,54 +87,53 @@ class TiedOrder(Order):
         )
         return ops.sum(first, axis=1, keepdims=True), ahead, size
 
-    def _first_hit_at(self, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The ranks of these places in that group, and the chance of a first hit at each or none.
-
-        The chances are given that no earlier place holds a hit.
-        """
-        rivals, ahead, size = self._first_hits
+    @cached_property
+    def _shallow_first_hit(self) -> tuple[Tensor, Tensor]:
+        """The ranks of the places of that group, and the chance of the first hit at each."""
+        (rivals, ahead, size), place = self._first_hits, first_ranks(self.depth)
         hazard = ops.minimum(rivals / ops.maximum(size + 1 - place, 1.0), 1.0)
         missed = ops.cumprod(1 - hazard, axis=1)
-        chance = ops.concatenate([hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1)
-        return ahead + place, chance, missed[:, -1:]
+        return ahead + place, ops.concatenate(
+            [hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1
+        )
 
-    @cached_property
-    def _shallow_first_hit(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self._first_hit_at(first_ranks(self.depth))
+    def _deep_first_hit(self, places: int, discount: Discount, k: Cutoffs) -> Tensor:
+        """The same for spans of places, each so short that its chances differ only in rounding."""
+        (rivals, ahead, size), edges = self._first_hits, ops.constant(_span_edges, places)
+        start = edges[:, :-1]
+        length = ops.maximum(ops.minimum(edges[:, 1:], size) - start, 0.0)
+        hazard = ops.minimum(rivals / ops.maximum(size - start - (length - 1) / 2, 1.0), 1.0)
+        missed = length * ops.maximum(ops.log1p(-hazard), -100.0)  # As a logarithm.
+        before = ops.concatenate([0 * rivals, ops.cumsum(missed[:, :-1], axis=1)], axis=1)
+        each = ops.exp(before) * -ops.expm1(missed) / ops.maximum(length, 1.0)
+        span = (ops.cast(x, ops.dtype(self.ahead)) for x in (ahead + start, length))
+        return ops.sum(each * self._summed(*span, discount, k), axis=2)
 
     def first_hit(self, discount: Discount, k: Cutoffs) -> Tensor:
         if self.labels.width == 1:
             return self.total(self.relevant_slots, discount, k)
+        rivals, ahead, size = self._first_hits
+        if discount is linear:  # This has no cutoff, and the hits part their group evenly.
+            return (ahead + (size + 1) / (rivals + 1) * ops.minimum(rivals, 1.0))[None, :, 0]
         if self.depth <= _SHALLOW:
-            return _expected(*self._shallow_first_hit[:2], discount, k)
-        (rivals, _, size), alone = self._first_hits, self.total(self.first_group, discount, k)
+            ranks, chances = self._shallow_first_hit
+            return ops.sum(chances * within_cutoff(ranks, discount, k.k), axis=2)
 
-        def up_to(places: int, pieces: int = 1) -> Tensor:
-            """In pieces, so that nothing is as large as the scores."""
-            step = -(-places // pieces)
-
-            def add_piece(_: Any, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-                place, unhit, total = state
-                ranks, chance, missed = self._first_hit_at(place)
-                return (
-                    place + step,
-                    unhit * missed,
-                    total + _expected(ranks, chance * unhit, discount, k),
-                )
-
-            start = (first_ranks(step), 0 * rivals + 1, 0 * alone)
-            return keras.ops.fori_loop(0, pieces, add_piece, start)[2]
+        def up_to(places: int) -> Callable[[], Tensor]:
+            return lambda: self._deep_first_hit(min(places, self.depth), discount, k)
 
         def with_rivals() -> Tensor:
-            if self.depth <= _SMALL_GROUP:
-                return up_to(self.depth)
-            pieces = max(32, self.depth // _LARGEST_PIECE)
-            all_small = ops.all(size <= _SMALL_GROUP)
-            return ops.shortcut(
-                all_small, lambda: up_to(_SMALL_GROUP), lambda: up_to(self.depth, pieces)
-            )
+            if self.depth <= _SINGLE_PLACES:
+                return up_to(self.depth)()
+            all_small = ops.all(size <= _SINGLE_PLACES)
+            return ops.shortcut(all_small, up_to(_SINGLE_PLACES), up_to(self.depth))
 
-        return ops.shortcut(ops.all(rivals <= 1), lambda: alone, with_rivals)
+        group = self.first_group
+
+        def alone() -> Tensor:
+            return ops.sum(group * self._compute_worth(discount, k), axis=2)
+
+        return ops.shortcut(ops.all(rivals <= 1), alone, with_rivals)
 
     def precision_sum(self, k: Cutoffs) -> Tensor:
         # A hit at rank r follows `before + (r - ahead - 1) * share` others on average.
@@ -132,8 +144,11 @@ class TiedOrder(Order):
         return self.total(relevant * offset, reciprocal, k) + self.total(relevant * share, None, k)
 
 
-def _expected(ranks: Tensor, chances: Tensor, discount: Discount, k: Cutoffs) -> Tensor:
-    return ops.sum(chances * within_cutoff(ranks, discount, k.k), axis=2)
+def _span_edges(places: int) -> np.ndarray:
+    """`[1, spans + 1]`. Past the single places, a span is about 1/512 as long as all before it."""
+    count = max(0, round(_SINGLE_PLACES * math.log(places / _SINGLE_PLACES)))
+    later = np.geomspace(min(places, _SINGLE_PLACES), places, count + 2).round()
+    return np.union1d(np.arange(min(places, _SINGLE_PLACES)), later).astype(np.float32)[None]
 
 
 class TiedList(TiedOrder):
@@ -167,12 +182,12 @@ class TiedList(TiedOrder):
         if isinstance(labels, DenseLabels):  # These are read only if a tail can matter.
 
             def read_tail() -> Tensor:
-                in_tail = self._in_tail(ops.arange(self._scores.classes)[None])
+                others = Exclusion(mask=~self._in_tail(ops.arange(self._scores.classes)[None]))
                 if gain == self.relevance:  # A kernel counts these, with no copy of the labels.
-                    count = labels.count_outside(Exclusion(mask=~in_tail), self.min_grade)
-                    return ops.cast(count, "float32")[:, None]
-                ids, grades = labels.uncached_items()
-                return ops.sum(gain(ids, ops.where(in_tail, grades, 0.0)), axis=1, keepdims=True)
+                    return ops.cast(labels.count_outside(others, self.min_grade), "float32")[
+                        :, None
+                    ]
+                return labels.total_outside(others, gain)
 
             ends = (self.ahead + self.size <= self.depth) | (self.ids < 0)
             ends = ends | (self.ahead >= self._deepest)

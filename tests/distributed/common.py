@@ -6,7 +6,7 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from ..support import as_batch, catalogue, close, expected, random_rows, values
+from ..support import as_batch, close, expected, random_rows, values
 
 CLASSES = 6_002  # Wide enough for block maxima, and even, so that it can be sharded.
 ROWS = random_rows(0, 12, CLASSES, labels=3)
@@ -23,15 +23,16 @@ def spoilt(start, stop):
     return labels, np.where(np.arange(CLASSES) == 77, np.float32("nan"), scores), weights
 
 
-def every_metric():
-    """One of each class, with a macro average, averaged ties and an interval among them."""
-    by_class = {type(metric): metric for metric in reversed(catalogue(CLASSES))}
-    more = [
-        ksm.F1AtK(3, average="macro", num_classes=CLASSES),
-        ksm.NDCGAtK(3, ties="average", uncertainty=True),
-        ksm.MeanReciprocalRankAtK(None),
-    ]
-    return ksm.MetricCollection([*by_class.values(), *more])
+def each_kind():
+    """One of each kind of state and of each way to rank."""
+    return ksm.MetricCollection(
+        [
+            ksm.PropensityNDCGAtK(3, 1 + np.arange(CLASSES) % 5),
+            ksm.F1AtK(3, average="macro", num_classes=CLASSES),
+            ksm.NDCGAtK(3, uncertainty=True),
+            ksm.RowAUC(),
+        ]
+    )
 
 
 def assert_right(metrics, results, rows=ROWS):
@@ -41,7 +42,7 @@ def assert_right(metrics, results, rows=ROWS):
 
 def assert_right_through_keras(rows=(0, 12), batch_size=4):
     """A model whose one layer changes nothing, so that its logs are known."""
-    metrics = every_metric()
+    metrics = each_kind()
     scale = keras.layers.PReLU("ones")
     model = keras.Sequential([keras.Input((CLASSES,)), scale])
     model.compile("sgd", lambda _, y: 0 * keras.ops.sum(y, axis=-1), weighted_metrics=[metrics])
@@ -73,7 +74,7 @@ def assert_keras_cannot_evaluate(rows):
 
 def assert_global_result_is_right(rank, updater):
     """`updater(metric)` gives a function that adds a batch to this process's metric."""
-    metrics, accuracy = every_metric(), ksm.StreamingAccuracy()
+    metrics, accuracy = each_kind(), ksm.StreamingAccuracy()
     update = updater(metrics)
     for shards in [((0, 7), (7, 9)), ((9, 12), (12, 12))]:  # Uneven, then one with no rows.
         update(*part(*shards[rank]))

@@ -16,6 +16,7 @@ import keras
 
 import keras_stream_metrics as ksm
 
+from ..support import close, evaluate
 from . import common
 
 
@@ -48,8 +49,32 @@ def assert_only_sums_travel(program):
     assert not moved, moved
 
 
+def sharded_items():
+    """No tensor that moves between devices is as large as a shard's part of a row of scores."""
+    rng = np.random.default_rng(0)
+    queries, items = (rng.integers(-3, 4, (n, 6)).astype("float32") for n in (5, 80_002))
+    labels = np.argsort(-queries @ items.T)[:, :12:3].astype("int32")
+    metrics = ksm.MetricCollection(["recall@5", "mrr"])
+    wanted = evaluate(
+        metrics, y_true=labels, y_pred=queries @ items.T + items[:, 0], exclude=labels[:, :1]
+    )
+    for axis_type in (AxisType.Auto, AxisType.Explicit):
+        mesh = jax.make_mesh((1, 2), ("batch", "model"), axis_types=(axis_type,) * 2)
+        table, bias = placed([items, items[:, 0]], mesh, "model")
+        scores = ksm.EmbeddingScores(queries, table, bias=bias)
+        arguments = metrics.stateless_reset_state(), labels, scores, None, labels[:, :1]
+        program = jax.jit(metrics.stateless_update_state).lower(*arguments).compile()
+        found = metrics.stateless_result(program(*arguments))
+        assert {name: float(x) for name, x in found.items()} == close(wanted)
+        moved = re.findall(
+            r"= (.*) (?:all-\w+|all-to-all|collective-permute)(?:-start)?\(", program.as_text()
+        )
+        assert 0 < max(int(x) for x in re.findall(r"\d+", " ".join(moved))) < 20_000, moved
+
+
 def two_devices():
-    metrics = common.every_metric()
+    sharded_items()
+    metrics = common.each_kind()
     state, program = sharded_loop(metrics, AxisType.Auto, "x")
     common.assert_right(metrics, metrics.stateless_result(state))
     assert_only_sums_travel(program)

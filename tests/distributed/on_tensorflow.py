@@ -39,7 +39,7 @@ def per_replica(*batches):
 def two_devices():
     common.assert_right_through_keras()
 
-    metrics = common.every_metric()
+    metrics = common.each_kind()
     update = updater(metrics)
     update(*per_replica(common.part(0, 7), common.part(7, 9)))
     stored = pickle.dumps(metrics)

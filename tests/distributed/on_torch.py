@@ -22,7 +22,7 @@ common.assert_right_through_keras(rows=(0, 7) if rank else (7, 12))
 
 # A loop over distributed tensors, with the scores split by row or by class.
 for axis in (0, 1):
-    mesh, metrics = torch.distributed.init_device_mesh("cpu", (2,)), common.every_metric()
+    mesh, metrics = torch.distributed.init_device_mesh("cpu", (2,)), common.each_kind()
     labels, scores, weights = map(torch.tensor, common.part(0, 12))
     metrics.update_state(labels, distribute_tensor(scores, mesh, [Shard(axis)]), weights)
     common.assert_right(metrics, ksm.global_result(metrics))

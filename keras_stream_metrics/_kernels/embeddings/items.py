@@ -40,10 +40,10 @@ class Embeddings(NamedTuple):
     queries: Tensor  # `[rows, width]`
     items: Tensor | HostItems  # `[classes, width]`
     bias: Tensor  # `[classes]`, or `None`.
-    similarity: str
-    # `similarity.py` sets these.
+    # `similarity.py` sets these two.
     centre: Tensor = None
     scale: Tensor = None
+    similarity: str = "dot"
 
     def at(self, ids: Tensor) -> "Embeddings":
         """With these items alone. For an id out of range, the nearest stands in."""
@@ -74,7 +74,11 @@ class Embeddings(NamedTuple):
         parts = {name: getattr(self, name) for name in ("items", "bias", "scale")}
         return self._replace(**{name: take(x) for name, x in parts.items() if x is not None})
 
-    def product(self) -> Tensor:
-        items = self.items
+    def factors(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The arguments of the `ops.product` that gives the scores."""
+        items = self.centred_items()
         items = items if self.scale is None else ops.cast(items, "float32") * self.scale[:, None]
-        return ops.product(self.queries, items, self.bias)
+        return self.queries, items, self.bias
+
+    def centred_items(self) -> Tensor:
+        return self.items if self.centre is None else ops.cast(self.items, "float32") - self.centre

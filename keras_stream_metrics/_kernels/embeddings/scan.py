@@ -36,9 +36,9 @@ def scan(embeddings: Embeddings, excluded: Exclusion, ids: Tensor, questions: Qu
 
     def scan_part(part: int | Tensor, items: Tensor, bias: Tensor, *shared: Tensor) -> Answers:
         centre, *rows = shared
-        own = Embeddings(rows[0], items, bias, embeddings.similarity, centre)
+        own = Embeddings(rows[0], items, bias, centre, similarity=embeddings.similarity)
         own = with_item_terms(own, tiling.items)
-        source = items, own.bias, own.scale, ops.full((), 0, ops.index_dtype) + part * size
+        source = items, own.bias, centre, own.scale, ops.full((), 0, ops.index_dtype) + part * size
         return by_rows(lambda *chunk: scan_rows(*chunk, *source), tiling.rows, *rows)
 
     pivots = None
@@ -97,13 +97,10 @@ def full_matrix(embeddings: Embeddings) -> Tensor:
 
 
 def _scores(tile: Embeddings) -> Tensor:
-    tile, columns = (
-        with_item_terms(tile, tile.items.shape[0]),
-        {"scores": (tile.items.shape[0], "float32")},
-    )
-    product = kernels_for(tile.queries).as_one_call(_product, None, columns)
-    return product(tile.queries, tile.items, tile.bias, tile.scale)["scores"]
+    size = tile.items.shape[0]
+    product = kernels_for(tile.queries).as_one_call(_product, None, {"scores": (size, "float32")})
+    return product(*with_item_terms(tile, size)[:-1])["scores"]
 
 
-def _product(_: None, queries: Tensor, items: Tensor, bias: Tensor, scale: Tensor) -> Answers:
-    return {"scores": Embeddings(queries, items, bias, "dot", scale=scale).product()}
+def _product(_: None, *tensors: Tensor) -> Answers:
+    return {"scores": ops.product(*Embeddings(*tensors).factors())}

@@ -1,4 +1,4 @@
-"""Each similarity as `(query . item) * scale + bias`, less a constant in each row."""
+"""Each similarity as `query . (item - centre) * scale + bias`, less a constant in each row."""
 
 from ..._backend import Tensor, ops
 from ..choice import kernels_for

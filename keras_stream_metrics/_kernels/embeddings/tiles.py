@@ -17,19 +17,22 @@ from .tiling import Tiling, by_rows
 def scan_rows(options: tuple[Tiling, Questions], *tensors: Tensor) -> Answers:
     """The items are a part of all, and `first` is the id of the first."""
     tiling, questions = options
-    queries, ids, pivots, excluded_ids, mask, items, bias, scale, first = tensors
-    embeddings, size = Embeddings(queries, items, bias, "dot", scale=scale), tiling.items
+    queries, ids, pivots, excluded_ids, mask, items, bias, centre, scale, first = tensors
+    embeddings, size = Embeddings(queries, items, bias, centre, scale), tiling.items
     kernels, places = kernels_for(queries), ids - first
     excluded = Exclusion(None if excluded_ids is None else excluded_ids - first, mask)
 
     def scan_tile(index: Tensor) -> Answers:
         start = index * size
-        scores = embeddings.span(start, size).product()
+        factors = embeddings.span(start, size).factors()
         left_out = Exclusion(
             None if excluded_ids is None else excluded.ids - start,
             None if mask is None else _columns(mask, ops.arange(size) + (first + start)),
         )
-        found = {}
+        fuses = tiling.block and not questions.counted and hasattr(kernels, "product_peaks")
+        if fuses and (fused := kernels.product_peaks(*factors, left_out, tiling.block)):  # type: ignore[attr-defined]
+            return {"peaks": fused[0], "reach": fused[1]}
+        scores, found = ops.product(*factors), {}
         if tiling.block:
             found["peaks"], found["reach"] = kernels.block_peaks(scores, left_out, tiling.block)
         elif questions.depth:
@@ -122,7 +125,9 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
 
     def of_rows(queries: Tensor, ids: Tensor) -> Answers:
         own = embeddings.at(ids)
-        scores = ops.row_products(ops.cast(queries, "float32"), ops.cast(own.items, "float32"))
+        scores = ops.row_products(
+            ops.cast(queries, "float32"), ops.cast(own.centred_items(), "float32")
+        )
         scores = scores if own.scale is None else scores * own.scale
         return {"scores": scores if own.bias is None else scores + own.bias}
 

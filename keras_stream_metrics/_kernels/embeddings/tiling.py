@@ -44,7 +44,8 @@ def choose(
     if items <= WIDEST_SINGLE_TILE:
         tile = items
     elif block or not depth:  # Tiles that stay in cache, and eight or more to one for the labels.
-        tile = min(max(elements // min(rows or 512, 512), 32 * listed), items // 8, elements // 32)
+        tile = elements // min(rows or 512, max(512, elements // 2**14))
+        tile = min(max(tile, 32 * listed), items // 8, elements // 32)
     else:  # Each tile has a top k of its own, which shows less beside a wide product.
         tile = max(2**17 * depth // max(width, 64), 256 * depth, elements // 256, 32 * listed)
         tile = min(tile, items // (4 if questions.counted else 1), elements // 32)
@@ -52,7 +53,11 @@ def choose(
     tiles = -(-items // tile)
     kept = tiles * (tile // block if block else depth) + tiles * listed * bool(questions.counted)
     most = max(
-        8, min(max(elements * 5 // 4 // tile, 128 if width < 128 else 256), KEPT // max(kept, 1))
+        8,
+        min(
+            max(elements * 5 // 4 // tile, 128 if width < 128 else 256),
+            KEPT * max(1, elements // 2**24) // max(kept, 1),
+        ),
     )
     return Tiling(_evenly(rows, most, 1) if rows else min(most, 256), tile, block, elements)
 

@@ -6,24 +6,17 @@ from typing import Any
 import torch
 import triton
 
-from ..._backend import Tensor
+from ..._backend import Tensor, ops
 from ..interface import Counts, Exclusion, TopK, whole_row_limit
 from . import plain, selection
-from . import triton_kernels as kernels
-from .operators import as_one_call, empty, operator
-from .plain import (
-    add_rows,
-    find_repeats,
-    match,
-    segment_add,
-    sum_elements,
-    summarize_grades,
-    summarize_ids,
-    tile_size,
-)
-from .reader import Reader
+from . import triton_scores as kernels
+from .gpu_sums import add_rows, sum_elements, summarize_ids
+from .operators import as_one_call, empty, launch, operator
+from .plain import find_repeats, match, segment_add, summarize_grades, tile_size
+from .reader import Reader, Selection
 
 _TILE = 4096  # Scores that a program holds at once.
+_DEEPEST_IN_ONE_PROGRAM = 32
 
 
 @functools.cache
@@ -50,6 +43,17 @@ def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
     return _block_peaks(*_TritonReader(scores, excluded).source, size)
 
 
+def product_peaks(
+    queries: Tensor, items: Tensor, bias: Tensor, excluded: Exclusion, size: int
+) -> Any:
+    """`block_peaks` of a product that is never stored, or `None` unless both are half floats."""
+    if queries.dtype != items.dtype or ops.dtype(items) not in ("float16", "bfloat16"):
+        return None
+    ids, mask = excluded
+    bits = None if ids is None else _mark_bits(ids, len(items))[0]
+    return _product_peaks(queries.contiguous(), items.contiguous(), bias, mask, bits, size)
+
+
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     limit = max(plain.counting_limit(classes, k, ties), _TritonReader.cheapest_count)
     return whole_row_limit(classes, k) or limit
@@ -66,6 +70,16 @@ class _TritonReader(Reader):
     def source(self) -> tuple[Tensor, Tensor, Tensor]:
         ids, mask = self.excluded
         return self.scores, mask, None if ids is None else _mark_bits(ids, self.width)[0]
+
+    def block_size(self, k: int) -> int | None:
+        size = super().block_size(k)
+        return size or (32 if k <= _DEEPEST_IN_ONE_PROGRAM and self.width < _TILE else None)
+
+    def select(self, k: int, ties: bool, ids: bool) -> Selection:
+        size = self.block_size(k)
+        if not size or k > _DEEPEST_IN_ONE_PROGRAM or max(self.width // size, k * size) > 4 * _TILE:
+            return super().select(k, ties, ids)
+        return Selection(*_finish(*self.source, *_block_peaks(*self.source, size), k, size))
 
     def peaks(self, size: int) -> Tensor:
         self._peaks, self._counts = _block_peaks(*self.source, size)
@@ -86,20 +100,17 @@ class _TritonReader(Reader):
         return Counts(totals[:, 2, 0] > 0, totals[:, 0], totals[:, 1] if ties else None)
 
 
-def _launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> None:
-    if all(grid):
-        with torch.cuda.device_of(first):
-            kernel[grid](first, *arguments)
-
-
 def _where_to_read(scores: Tensor, mask: Tensor, bits: Tensor) -> tuple[Any, ...]:
+    return scores, *scores.stride(), *_where_excluded(mask, bits, *scores.shape)
+
+
+def _where_excluded(mask: Tensor, bits: Tensor, rows: int, width: int) -> tuple[Any, ...]:
     """A single row of exclusions serves every row, with a stride of 0."""
-    rows, width = scores.shape
     if mask is not None:
         mask = mask.view(torch.int8).expand(rows, width)
     mask_strides = (0, 0) if mask is None else mask.stride()
     bits_stride = 0 if bits is None or len(bits) == 1 else bits.stride(0)
-    return scores, *scores.stride(), mask, *mask_strides, bits, bits_stride, width
+    return mask, *mask_strides, bits, bits_stride, width
 
 
 _SOURCE = "Tensor scores, Tensor? mask, Tensor? bits"
@@ -113,7 +124,7 @@ def _mark_bits(outputs: Any, ids: Tensor, width: int) -> None:
     """A mask of bytes would be half as large as half-float scores."""
     (bits,), (rows, count) = outputs, ids.shape
     grid = (rows * triton.cdiv(count, 256),)
-    _launch(kernels.mark_bits, grid, ids, *ids.stride(), count, bits, bits.stride(0), width, 256)
+    launch(kernels.mark_bits, grid, ids, *ids.stride(), count, bits, bits.stride(0), width, 256)
 
 
 @operator(
@@ -125,7 +136,7 @@ def _mark_bits(outputs: Any, ids: Tensor, width: int) -> None:
 def _block_peaks(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, size: int) -> None:
     grid = (len(scores) * triton.cdiv(outputs[0].shape[1], _TILE // size),)
     source = _where_to_read(scores, mask, bits)
-    _launch(kernels.block_peaks, grid, *source, *outputs, size, _TILE // size)
+    launch(kernels.block_peaks, grid, *source, *outputs, size, _TILE // size)
 
 
 @operator(
@@ -135,7 +146,7 @@ def _block_peaks(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, size:
 def _read_blocks(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *wanted: Any) -> None:
     (blocks, size), source = wanted, _where_to_read(scores, mask, bits)
     arguments = blocks.contiguous(), blocks.shape[1], *outputs, size
-    _launch(kernels.read_blocks, (blocks.numel(),), *source, *arguments)
+    launch(kernels.read_blocks, (blocks.numel(),), *source, *arguments)
 
 
 @operator(
@@ -160,4 +171,34 @@ def _count_on_gpu(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *wan
         span,
         step,
     )
-    _launch(kernels.count_ahead, grid, *_where_to_read(scores, mask, bits), *arguments)
+    launch(kernels.count_ahead, grid, *_where_to_read(scores, mask, bits), *arguments)
+
+
+@operator(
+    f"({_SOURCE}, Tensor peaks, Tensor counts, int k, int size)"
+    " -> (Tensor, Tensor, Tensor, Tensor)",
+    lambda scores, _, __, peaks, counts, k, size: (
+        *empty(scores, k, torch.float32, torch.int64),
+        *empty(scores, None, torch.int64, torch.bool),
+    ),
+)
+def _finish(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *found: Any) -> None:
+    peaks, counts, k, size = found
+    sizes = k, triton.next_power_of_2(k), triton.next_power_of_2(peaks.shape[1]), size
+    source = _where_to_read(scores, mask, bits)
+    launch(kernels.finish, (len(scores),), *source, peaks, counts, *outputs, *sizes)
+
+
+@operator(
+    "(Tensor queries, Tensor items, Tensor? bias, Tensor? mask, Tensor? bits, int size)"
+    " -> (Tensor, Tensor)",
+    lambda queries, items, _, __, ___, size: empty(
+        queries, items.shape[0] // size, torch.float32, torch.int32
+    ),
+)
+def _product_peaks(outputs: Any, queries: Tensor, items: Tensor, bias: Tensor, *rest: Any) -> None:
+    (mask, bits, size), (rows, depth) = rest, queries.shape
+    bias = bias if bias is None else bias.contiguous()
+    arguments = queries, items, bias, rows, *_where_excluded(mask, bits, rows, len(items)), *outputs
+    grid = (triton.cdiv(rows, 64) * (len(items) // size),)
+    launch(kernels.product_peaks, grid, *arguments, depth, 64, size, min(size, 128), 32)

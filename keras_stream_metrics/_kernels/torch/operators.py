@@ -28,6 +28,13 @@ def operator(schema: str, allocate: Callable[..., Any]) -> Any:
     return register
 
 
+def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> None:
+    """Runs a Triton kernel on the device of its first argument."""
+    if all(grid):
+        with torch.cuda.device_of(first):
+            kernel[grid](first, *arguments)
+
+
 def empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:
     shape = rows.shape[:1] if columns is None else (rows.shape[0], columns)
     return tuple(rows.new_empty(shape, dtype=dtype) for dtype in dtypes)

@@ -75,6 +75,8 @@ def summarize_ids(ids: Tensor) -> IdSummary:
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
     mask = excluded.as_mask(grades.shape[1])
+    if mask is None and not grades.is_cpu and grades.dtype == torch.float32:  # No copy is made.
+        return tuple(_summarize(grades, mask, min_grade))
     return tuple(by_chunks(_summarize, grades, mask, min_grade=min_grade))
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,16 @@ from ..._backend.torch import is_tracing
 from ..interface import Counts, Exclusion
 
 _ELEMENTS_AT_ONCE = 2**19  # These stay in a CPU's cache.
+_NARROWEST_BLOCKED_ROW = 2048
+
+
+class Selection(NamedTuple):
+    """A row that holds a NaN may come out in any order."""
+
+    values: Tensor  # `[rows, k]`, falling.
+    ids: Tensor
+    last_group: Tensor  # `[rows]`: how many scores equal the k-th.
+    has_nan: Tensor
 
 
 class Reader:
@@ -26,6 +36,30 @@ class Reader:
     @cached_property
     def _mask(self) -> Tensor:
         return self.excluded.as_mask(self.width)
+
+    def block_size(self, k: int) -> int | None:
+        """The size that balances the two small selections, or `None` for a direct one."""
+        size = next((x for x in (512, 256, 128, 64) if x * x * k <= 3 * self.width), 32)
+        return size if self.width >= max(_NARROWEST_BLOCKED_ROW, 3 * k * size) else None
+
+    def select(self, k: int, ties: bool, ids: bool) -> Selection:
+        """`torch.topk` may break ties in any way, so ids come from stable sorts."""
+        size, blocks, last_group = self.block_size(k), None, None
+        peaks = values = self.whole() if size is None else self.peaks(size)
+        if size is not None:
+            # In column order, position still breaks ties.
+            blocks = _falling(peaks, k)[1].sort(1).values if ids else peaks.topk(k, sorted=False)[1]
+            values = self.blocks(blocks, size)
+        best, places = _falling(values, k) if ids else values.topk(k)
+        if ids and blocks is not None:
+            places = torch.add(places % size, blocks.gather(1, places // size), alpha=size)
+            places = places.clamp_max(self.width - 1)
+        if ties:
+            last = best[:, -1:]
+            last_group = (
+                count(values == last) if size is None else self.count_equal(last, blocks, values)
+            )
+        return Selection(best, places, last_group, peaks.amax(1).isnan())
 
     def whole(self) -> Tensor:
         return _candidates(self.scores, self._mask)
@@ -56,6 +90,11 @@ class Reader:
         if self._mask is None and not self.scores.is_cpu:  # No copy, and each piece costs launches.
             return Counts(*_count_ahead(self.scores, None, pivots, ids, ties))
         return Counts(*by_chunks(_count_ahead, self.scores, self._mask, pivots, ids, ties=ties))
+
+
+def _falling(values: Tensor, k: int) -> list[Tensor]:
+    """Adding 0 turns -0.0 into 0.0, which a radix sort may tell apart."""
+    return [x[:, :k] for x in (values + 0).sort(dim=1, descending=True, stable=True)]
 
 
 def comparable(scores: Tensor) -> Tensor:

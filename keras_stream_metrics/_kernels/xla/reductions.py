@@ -5,12 +5,16 @@ A lone operand of over 32 elements is first stored in memory: 26 ms against 3. S
 operand gets a second one, whose result must be used or XLA removes it again.
 """
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from ... import _backend
 from ..._backend import Tensor
-from ..._backend.xla import INFINITY_KEY, XlaOps
+from ..._backend.xla import INFINITY_KEY, Step, XlaOps
 
 ops = cast(XlaOps, _backend.ops)
 
@@ -18,9 +22,31 @@ LONGEST_FUSED_ALONE = 32
 
 
 def reduce_together(kinds: tuple[str, ...], integers: list[Tensor]) -> Any:
-    if ops.is_fused():
-        return ops.reduce_together(kinds, integers, len(integers[0].shape) - 1)
-    return [getattr(ops, kind)(x, axis=-1) for kind, x in zip(kinds, integers, strict=True)]
+    """The "sum", "max" or "min" of each of several tensors of one shape and dtype."""
+    if not ops.is_fused():
+        return [getattr(ops, kind)(x, axis=-1) for kind, x in zip(kinds, integers, strict=True)]
+    limits = np.iinfo(ops.dtype(integers[0]))
+    starts = [{"sum": 0, "max": limits.min, "min": limits.max}[kind] for kind in kinds]
+    return ops.reduce(_step_of(kinds), integers, starts)
+
+
+@functools.cache
+def _step_of(kinds: tuple[str, ...]) -> Step:
+    steps = {"sum": operator.add, "max": ops.maximum, "min": ops.minimum}
+    return lambda left, right: [steps[x](a, b) for x, a, b in zip(kinds, left, right, strict=True)]
+
+
+def maxima_and_reach(keys: Tensor) -> Any:
+    """Each maximum, and how many keys reach it. On a CPU, one step for both is not vectorised."""
+    if ops.targets_cpu() or not ops.is_fused():
+        peaks = maxima(keys)
+        return peaks, count(keys == peaks[..., None])
+    return ops.reduce(_join_peaks, [keys, 0 * keys + 1], [np.iinfo(ops.dtype(keys)).min, 0])
+
+
+def _join_peaks(left: Sequence[Tensor], right: Sequence[Tensor]) -> list[Tensor]:
+    peak = ops.maximum(left[0], right[0])
+    return [peak, sum(ops.cast(x == peak, ops.dtype(n)) * n for x, n in (left, right))]
 
 
 def counts(masks: Sequence[Tensor]) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._backend import Tensor
 from ..interface import Exclusion, TopK
-from .reductions import candidate_keys, count, counts, infinity, maxima, ops
+from .reductions import candidate_keys, count, counts, infinity, maxima, maxima_and_reach, ops
 
 _NARROWEST_BLOCKED_ROW = 256
 _DEEPEST_BY_ARG_MAX = 32
@@ -30,7 +30,9 @@ class _Selection(NamedTuple):
 
 
 def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
-    keys, ids, highest, count_last = _select(scores, excluded.as_mask(ops.sizes(scores)[1]), k)
+    keys, ids, highest, count_last = _select(
+        scores, excluded.as_mask(ops.sizes(scores)[1]), k, ties
+    )
     top = TopK(ops.where(keys > -infinity(keys), ids, -1), highest > infinity(keys))
     if not ties:
         return top
@@ -42,8 +44,8 @@ def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
 def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> tuple[Tensor, Tensor]:
     keys = candidate_keys(scores, excluded.as_mask(scores.shape[1]))
     blocks = ops.reshape(keys, (-1, scores.shape[1] // size, size))
-    peaks = maxima(blocks)
-    return ops.from_sort_keys(peaks), count(blocks == peaks[:, :, None])
+    peaks, reach = maxima_and_reach(blocks)
+    return ops.from_sort_keys(peaks), reach
 
 
 def tile_size() -> int:
@@ -72,7 +74,7 @@ def _groups(keys: Tensor) -> list[Tensor]:
     return [ops.arange(width) - before, before + after + 1]
 
 
-def _select(scores: Tensor, excluded: Tensor, k: int) -> _Selection:
+def _select(scores: Tensor, excluded: Tensor, k: int, ties: bool = False) -> _Selection:
     width = ops.shape(scores)[1]
     size = _block_size(width, k)
     if size is None:
@@ -82,7 +84,11 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> _Selection:
 
     whole = width // size
     inside = (x if x is None else x[:, : whole * size] for x in (scores, excluded))
-    peaks = maxima(ops.reshape(candidate_keys(*inside), (-1, whole, size)))
+    by_block = ops.reshape(candidate_keys(*inside), (-1, whole, size))
+    # An accelerator has time for a count in the same read, and none for a branch or a second read.
+    peaks, reach = (
+        (maxima(by_block), None) if ops.targets_cpu() or not ties else maxima_and_reach(by_block)
+    )
     bound, blocks = _best_blocks(peaks, k)
     highest = maxima(peaks)
     if width % size:  # The columns left over always take part.
@@ -98,9 +104,16 @@ def _select(scores: Tensor, excluded: Tensor, k: int) -> _Selection:
     def count_last() -> Tensor:
         last = best[:, -1:]
         # A block that was not chosen holds the k-th score only as its maximum.
+        in_chosen = count(keys == last)
+        if reach is not None:
+            at_last = ops.cast(ops.where(peaks == last, reach, 0), "int32")
+            return (
+                in_chosen
+                + ops.sum(at_last, axis=1)
+                - ops.sum(ops.take(at_last, blocks[:, :k]), axis=1)
+            )
         others = ops.maximum(count(peaks >= last) - k, 0)
         others = ops.where(last[:, 0] > -infinity(keys), others, 0)
-        in_chosen = count(keys == last)
 
         def in_row() -> Tensor:
             return count(candidate_keys(scores, excluded) == last)
