@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BACKEND ?= jax
 BACKENDS := jax tensorflow torch
-OLDEST_KERAS := $(shell sed -n 's/.*"keras>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 BIN := .venv/bin
 FAST_TESTS := cases collection contract defaults own_measure padding refusals
 export TF_CPP_MIN_LOG_LEVEL ?= 2
@@ -9,7 +8,7 @@ export TF_CPP_MIN_LOG_LEVEL ?= 2
 export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 export TF_FORCE_GPU_ALLOW_GROWTH ?= true
 
-.PHONY: demo check test lint docs benchmark dist test-oldest-keras test-package test-triton
+.PHONY: demo check test lint docs benchmark dist test-package test-triton
 .SECONDARY:
 
 demo: .venv-$(BACKEND)/ready
@@ -21,7 +20,7 @@ check: lint
 # Two jobs at a time, the longest first. Threads that spin would take the other job's core.
 test: export OMP_WAIT_POLICY = PASSIVE
 test: .venv/ready
-	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-oldest-keras test-triton test-package lint docs
+	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-triton test-package lint docs
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -38,15 +37,10 @@ benchmark: .venv/ready
 $(BACKENDS:%=test-%): test-%: .venv/ready
 	KERAS_BACKEND=$* $(BIN)/python -m pytest
 
-test-oldest-keras: $(BACKENDS:%=test-oldest-keras-%)
-
-test-oldest-keras-%: .venv/keras-$(OLDEST_KERAS)
-	KERAS_BACKEND=$* PYTHONPATH=$< $(BIN)/python -m pytest -m oldest_keras
-
-# Triton stands apart, so that the other tests see a machine without it.
+# Without a GPU Triton interprets its kernels, which it must be told before it is imported.
 test-triton: export TRITON_INTERPRET ?= $(shell nvidia-smi >/dev/null 2>&1; echo $$(($$? != 0)))
-test-triton: .venv/triton
-	KERAS_BACKEND=torch PYTHONPATH=$< $(BIN)/python -m pytest tests/test_triton.py
+test-triton: .venv/ready
+	KERAS_BACKEND=torch $(BIN)/python -m pytest tests/test_triton.py
 
 test-package: $(BACKENDS:%=test-package-%)
 
@@ -63,24 +57,13 @@ dist: .venv/ready
 	rm -rf dist
 	$(BIN)/python -m build
 
-# Dependency groups need pip 25.1.
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q "pip>=25.1"
 	$(BIN)/pip install -q --group dev -e ".[jax,tensorflow,torch,plot]"
-	touch $@
-
-.venv/keras-%: .venv/ready
-	$(BIN)/pip install -q --no-deps --upgrade --target $@ keras==$*
-	touch $@
-
-.venv/triton: .venv/ready
-	$(BIN)/pip install -q --no-deps --upgrade --target $@ --group triton
 	touch $@
 
 # An environment with one backend alone.
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q "pip>=25.1"
 	$(@D)/bin/pip install -q $(if $(filter torch,$*),--group torch-pin) ".[$*]"
 	touch $@

@@ -37,7 +37,7 @@ from ._metrics.ranking_metric import RankingMetric
 from ._plot import plot_at_k
 from ._ranking.ranking import Ranking
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AveragePopularityAtK",

@@ -41,6 +41,7 @@ def from_table(queries: Any, grades: Any, scores: Any) -> tuple[Any, Any, np.nda
     items = places - np.repeat(grouped.indptr[:-1], lengths)
 
     def matrix(name: str, column: Any) -> Any:
+        columns.check_order(queries=queries, **{name: column})
         values = columns.numbers(name, column)
         if len(values) != len(rows):
             raise ValueError(

@@ -1,7 +1,7 @@
 """The value over every process of a custom loop."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 
@@ -9,10 +9,10 @@ from . import _storage
 from ._backend import Tensor, runtime
 from ._metrics.mergeable import MergeableMetric
 
-AnyMetric = TypeVar("AnyMetric", bound=MergeableMetric)
 
-
-def global_metric(metric: AnyMetric, variables: Sequence[Tensor] | None = None) -> AnyMetric:
+def global_metric[AnyMetric: MergeableMetric](
+    metric: AnyMetric, variables: Sequence[Tensor] | None = None
+) -> AnyMetric:
     """A new metric that holds the sums of every process.
 
     Use it for a global `check`, `totals`, `per_class` or `confidence_interval`. Every

@@ -26,9 +26,9 @@ class _Point(NamedTuple):
 
 def plot_at_k(
     collections: Report | MetricCollection | Mapping[Any, Report | MetricCollection],
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     level: float = 0.95,
-) -> "Axes":
+) -> Axes:
     """Draws each measure against k, with its confidence interval as a band.
 
     With several models, each has a colour and each measure a line style. Members with

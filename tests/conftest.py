@@ -1,4 +1,4 @@
-from unittest import mock
+import gc
 
 import hypothesis
 import keras
@@ -22,22 +22,14 @@ ABOUT_MACHINE_CODE = {"embeddings", "kernels", "state", "wide_rows"}
 @pytest.fixture(autouse=True, scope="module")
 def quick_machine_code(request):
     """XLA still rewrites and fuses the graph, but works less on its code, which saves over half."""
-    if keras.backend.backend() != "jax":
-        yield
-        return
-    import jax
-    from jax._src import compiler
+    if keras.backend.backend() == "jax":
+        import jax
 
-    is_quick = request.path.stem.removeprefix("test_") not in ABOUT_MACHINE_CODE
-    jax.config.update("jax_disable_most_optimizations", is_quick)
-    usual = compiler.get_compile_options
+        is_quick = request.path.stem.removeprefix("test_") not in ABOUT_MACHINE_CODE
+        jax.config.update("jax_disable_most_optimizations", is_quick)
 
-    def with_older_emitters(*arguments, **keywords):
-        options = usual(*arguments, **keywords)
-        options.env_option_overrides += [("xla_cpu_use_fusion_emitters", False)]
-        return options
 
-    has_older_emitters = jax.__version_info__ < (0, 11)
-    chosen = with_older_emitters if is_quick and has_older_emitters else usual
-    with mock.patch.object(compiler, "get_compile_options", chosen):
-        yield
+@pytest.fixture(autouse=True)
+def small_heap():
+    """Compilers leave millions of objects behind, which every collection would visit again."""
+    gc.freeze()

@@ -148,6 +148,8 @@ def test_for_an_accelerator_there_is_no_branch_no_top_k_and_no_sort_of_a_row(pla
     with as_on_an_accelerator():
         export = jax.export.export(jax.jit(metrics.stateless_update_state), platforms=[platform])
         text = export(metrics.stateless_reset_state(), *shapes).mlir_module()
+    # JAX exports a cumulative sum as one operation, with a loop for compilers that lack it.
+    text = re.sub(r"func.func private @chlo\.scan\.impl.*?\n  }", "", text, flags=re.DOTALL)
     assert re.findall(r"stablehlo\.(?:case|if|while|custom_call)|chlo\.top_k", text) == []
     assert set(re.findall(r"call @sort\w*\(.*?tensor<512x(\d+)x", text)) == {str(k)}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keras_stream_metrics as ksm
-from keras_stream_metrics._ranking import scores
+from keras_stream_metrics._ranking import matrix
 
 from .support import as_batch, close, evaluate, random_rows, values
 
@@ -77,9 +77,9 @@ def test_members_that_share_little_still_give_their_own_values():
 
 
 def test_a_batch_is_selected_once(monkeypatch):
-    kernels = mock.Mock(wraps=scores.kernels_for(keras.ops.zeros(1)))
+    kernels = mock.Mock(wraps=matrix.kernels_for(keras.ops.zeros(1)))
     kernels.counting_limit.return_value = 0
-    monkeypatch.setattr(scores, "kernels_for", lambda _: kernels)
+    monkeypatch.setattr(matrix, "kernels_for", lambda _: kernels)
     members = ["precision@1", "coverage@4", "map@7", "streaming_accuracy"]
     members.append(ksm.NDCGAtK(2, ties="average", ignore_class=3))
     evaluate(ksm.MetricCollection(members, from_scores=True, num_classes=9), BATCH)

@@ -179,7 +179,6 @@ def test_a_copy_resumes_and_merges(metrics, clone, evaluate):
     assert values(stored) == first_half
 
 
-@pytest.mark.oldest_keras
 def test_the_config_holds_every_option():
     options = {"label_format": "ids", "ignore_class": 0, "min_grade": 0.75, "empty": "zero"}
     options |= {"axis": 1, "out_of_range": "miss", "ties": "index"}

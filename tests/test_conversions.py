@@ -73,7 +73,7 @@ def test_query_ids_of_any_type(ids):
         ("queries", pd.Series(["a", "b", None]), "`queries` has a missing value in row 2"),
         ("queries", pl.Series([1, None, 2]), "`queries` has a missing value in row 1"),
         ("queries", pd.Series([1, pd.NA, 2], dtype="string"), "`queries` has a missing"),
-        ("queries", np.array(["NaT", "2027", "2027"], "datetime64"), "`queries` has a missing"),
+        ("queries", np.array(["NaT", "2027", "2027"], "datetime64[Y]"), "`queries` has a missing"),
         ("queries", pd.DataFrame(np.ones((3, 2))), "`queries` must be one column"),
         ("grades", pa.array([1, 0, None]), "`grades` has a missing value in row 2"),
         ("grades", pd.Series([True, None, False], dtype="boolean"), "`grades` has a missing"),
@@ -88,6 +88,17 @@ def test_a_bad_column_is_named(name, column, message):
         ksm.from_table(
             **{"queries": [1, 1, 2], "grades": [1, 0, 1], "scores": [1, 2, 3], name: column}
         )
+
+
+def test_columns_whose_index_is_in_another_order_are_refused():
+    table = pd.DataFrame({"query": [1, 1, 2], "grade": [1, 0, 1], "score": [3.0, 1.0, 2.0]})
+    shuffled = table.score.sort_values()
+    with pytest.raises(ValueError, match="`queries` and `scores` have the same pandas index"):
+        ksm.from_table(table["query"], table.grade, shuffled)
+    with pytest.raises(ValueError, match="`y_true` and `sample_weight` have the same"):
+        ksm.evaluate("mrr", table.grade, np.eye(3), sample_weight=shuffled)
+    for scores in (shuffled.reindex(table.index), table.score.set_axis([7, 8, 9])):
+        assert ksm.from_table(table["query"], table.grade, scores)[1].data.tolist() == [3, 1, 2]
 
 
 @only_on("torch")

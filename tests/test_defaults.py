@@ -299,7 +299,6 @@ def test_no_warning_if_merely_nothing_was_counted():
 
 
 @pytest.mark.parametrize("method", ["fit", "evaluate"])
-@pytest.mark.oldest_keras
 def test_one_warning_from_fit_and_evaluate(method):
     model = passing_through(classes=4, metrics=[ksm.MetricCollection(["mrr", "recall@1"])])
     with pytest.warns(RuntimeWarning) as caught:

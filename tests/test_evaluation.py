@@ -264,7 +264,6 @@ def test_the_tables_and_the_plot():
     assert str(many).endswith("20 more groups are in `by_group`.")
 
 
-@pytest.mark.oldest_keras
 def test_the_callback_sees_each_epochs_weights_and_others_see_its_values(tmp_path):
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)
@@ -313,7 +312,6 @@ def test_the_callback_refuses_early_what_it_can():
 
 
 @only_on("torch")
-@pytest.mark.oldest_keras
 @pytest.mark.parametrize(
     ("metric", "better"), [(ksm.MeanRank(), 1), (ksm.GiniAtK(1, 2), 1), (ksm.RowAUC(), 3)]
 )

@@ -103,7 +103,6 @@ def test_half_floats_that_inductor_computes_rank_as_its_outputs_do():
     ("policy", "floatx"),
     [("mixed_float16", "float32"), ("mixed_bfloat16", "float32"), ("float16", "float16")],
 )
-@pytest.mark.oldest_keras
 def test_half_precision_in_compile_and_inside_a_layer(policy, floatx):
     class Counting(keras.layers.Layer):
         def __init__(self):
@@ -135,7 +134,6 @@ def masked_model(metric):
 
 
 @pytest.mark.parametrize("method", ["direct", "evaluate", "fit"])
-@pytest.mark.oldest_keras
 def test_a_mask_is_honoured_wherever_a_built_in_gets_it(method):
     tokens, labels = np.int32([[1, 2, 0], [1, 0, 0]]), np.int32([[1, 1, 0], [1, 0, 0]])
     weights = np.float32([[1, 1, 1], [2, 2, 2]])
@@ -157,7 +155,6 @@ def test_a_mask_is_honoured_wherever_a_built_in_gets_it(method):
     assert value(ksm.PrecisionAtK(1, ignore_class=0)) == close(masked)
 
 
-@pytest.mark.oldest_keras
 def test_several_outputs():
     metrics = [[ksm.HitRateAtK(1), collection("a_")], [ksm.HitRateAtK(1), collection("b_")]]
     other = (LABELS + 1) % 7
@@ -179,14 +176,12 @@ def test_several_outputs():
         (1, lambda: {"metrics": [collection(), ksm.NDCGAtK(3, gain="exponential")]}),
     ],
 )
-@pytest.mark.oldest_keras
 def test_logs_that_would_overwrite_each_other_are_refused(outputs, arguments):
     model = passing_through(outputs, **arguments())
     with pytest.raises(ValueError, match="overwrite each other"):
         model.evaluate(SCORES, [LABELS] * 2 if outputs > 1 else LABELS, verbose=0)
 
 
-@pytest.mark.oldest_keras
 def test_callbacks_maximise_in_auto_mode(tmp_path):
     model = passing_through(metrics=[ksm.NDCGAtK(3)])
     callbacks = [
@@ -229,7 +224,6 @@ def test_which_labels_survive_fit(form):
 
 
 @only_on("torch")
-@pytest.mark.oldest_keras
 @pytest.mark.parametrize("device", [contextlib.nullcontext, as_on_an_accelerator])
 def test_one_graph_under_torch_compile_for_changing_batch_sizes(device):
     import torch
@@ -261,7 +255,6 @@ def test_direct_calls_do_not_retrace_a_shape(monkeypatch):
     assert len(traces) == 1 + (BACKEND == "tensorflow")  # It first runs op by op.
 
 
-@pytest.mark.oldest_keras
 def test_a_propensity_metric_made_in_a_layers_build():
     class Scoring(keras.layers.Layer):
         def build(self, shape):

@@ -170,7 +170,6 @@ def test_attributes_are_not_shared_between_metrics_and_may_change():
     ("metric", "unlike"),
     [(EnoughHits(2, 2), EnoughHits(2)), (RankBiasedPrecision(2, 0.5), RankBiasedPrecision(2))],
 )
-@pytest.mark.oldest_keras
 def test_it_is_saved_and_merged_with_its_own_options(metric, unlike, tmp_path):
     wanted = evaluate(metric, ROW)
     copy = pickle.loads(pickle.dumps(metric))

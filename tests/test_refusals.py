@@ -95,7 +95,7 @@ def test_an_option_cannot_change_behind_the_sums():
                 ({"y_pred": SCORES[:, :1]}, "at least two classes"),
                 ({"y_pred": SCORES[0]}, "a batch axis"),
                 ({"y_pred": SCORES.astype("int32")}, 'prediction_format="ids"'),
-                ({"y_pred": [[1.0, 2.0], [1.0]]}, "dense scores"),
+                ({"y_pred": [[1, 2], [1]]}, "float scores"),
                 ({"y_true": [0, 1, 2]}, "the same leading axes"),
                 ({"y_true": [0]}, "the same leading axes"),
                 ({"y_true": np.zeros((2, 2, 3), "int32")}, "packed"),

@@ -36,7 +36,6 @@ def test_single_rows_still_count_past_2_to_the_36(compiler):
     }
 
 
-@pytest.mark.oldest_keras
 def test_a_heavy_row_does_not_drown_its_batch():
     metric, rows = ksm.PrecisionAtK(1, average="macro", num_classes=2), 102
     weights = np.float32([2**36] + [1] * 101)
@@ -139,14 +138,13 @@ def test_the_dtype_of_the_result(asked, given):
     assert float(result) == np.asarray(1 / 3, given)
 
 
-@pytest.mark.oldest_keras
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_stored_state_resumes(version):
+@pytest.mark.parametrize("stored", fixtures.STORED)
+def test_a_stored_state_resumes(stored):
     """It was pickled on JAX, after the first half of the rows."""
-    resumed = pickle.loads((FIXTURES / f"state_format_{version}.pkl").read_bytes())
+    resumed = pickle.loads((FIXTURES / f"state_{stored}.pkl").read_bytes())
     resumed.update_state(**fixtures.HALVES[1])
-    assert values(resumed) == close(evaluate(fixtures.collection(version), *fixtures.HALVES))
-    assert resumed.get_config()["metrics"] == fixtures.collection(version).get_config()["metrics"]
+    assert values(resumed) == close(evaluate(fixtures.collection(stored), *fixtures.HALVES))
+    assert resumed.get_config()["metrics"] == fixtures.collection(stored).get_config()["metrics"]
 
 
 def test_a_later_format_is_refused():
@@ -154,19 +152,18 @@ def test_a_later_format_is_refused():
         _storage.restore(_storage.FORMAT_VERSION + 1, {}, {})
 
 
-@pytest.mark.oldest_keras
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_stored_model_opens_with_every_option(version):
+@pytest.mark.parametrize("stored", fixtures.STORED)
+def test_a_stored_model_opens_with_every_option(stored):
     """It was saved on JAX."""
     loaded, batch = (
-        keras.saving.load_model(FIXTURES / f"model_format_{version}.keras"),
+        keras.saving.load_model(FIXTURES / f"model_{stored}.keras"),
         fixtures.BATCH,
     )
     found = loaded.evaluate(batch["y_pred"], batch["y_true"], verbose=0, return_dict=True)
-    wanted = evaluate(fixtures.collection(version), batch | {"sample_weight": None})
+    wanted = evaluate(fixtures.collection(stored), batch | {"sample_weight": None})
     assert {name: found[name] for name in wanted} == close(wanted)
     (collection,) = loaded.metrics[1].metrics
-    assert collection.get_config() == fixtures.collection(version).get_config()
+    assert collection.get_config() == fixtures.collection(stored).get_config()
 
 
 def test_what_was_stored_under_the_defaults_of_format_1_goes_on_under_them():
@@ -218,7 +215,7 @@ def test_updates_keep_nothing():
     def traced_bytes_after(updates):
         for _ in range(updates):
             metric.update_state(**ROW)
-        sys._clear_type_cache()  # It holds up to 4,096 attribute names that callers built.
+        sys._clear_internal_caches()  # They hold up to 4,096 attribute names that callers built.
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -123,3 +123,15 @@ def test_eight_bit_scores():
 
     scores = torch.tensor([[0.5, 2.0, 1.0]]).to(torch.float8_e4m3fn)
     assert evaluate(ksm.MeanReciprocalRankAtK(3), y_true=[2], y_pred=scores) == 0.5
+
+
+@pytest.mark.parametrize("can_write", [True, False])
+def test_a_loop_is_compiled_once_if_it_can_be_kept_on_disk(can_write, tmp_path, monkeypatch):
+    import numba
+
+    from keras_stream_metrics._kernels.torch import loops
+
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / ("x" if can_write else "file/x")))
+    assert [loops.block_peaks.__wrapped__(False).cache_hits for _ in range(2)] == [0, can_write]

@@ -1,8 +1,9 @@
 """The Triton kernels: on a GPU if there is one, and otherwise in Triton's interpreter.
 
-`make test-triton` installs Triton and runs this file.
+`make test-triton` chooses between them and runs this file.
 """
 
+import os
 from unittest import mock
 
 import keras
@@ -33,8 +34,10 @@ from .test_kernels import assert_same_top, exclusion, sorted_by_numpy
 
 pytestmark = only_on("torch")
 torch = pytest.importorskip("torch")
-pytest.importorskip("triton", reason="`make test-triton` runs these")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if "TRITON_INTERPRET" not in os.environ:
+    pytest.skip("`make test-triton` runs these", allow_module_level=True)
+pytest.importorskip("triton", reason="Triton is built for Linux alone")
 
 
 @pytest.fixture

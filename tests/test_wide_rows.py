@@ -24,7 +24,6 @@ def test_narrow_hard_rows_keep_their_order_in_a_compiled_step(compiler, width, k
 
 
 @pytest.mark.parametrize(("width", "k"), [(1_000, K), (4_001, 60)])
-@pytest.mark.oldest_keras
 def test_float64_scores_are_not_rounded_into_ties(width, k):
     scores = 1 + 1e-13 * np.random.default_rng(0).permutation(width)[None]
     scores = np.concatenate([scores, np.stack(list(hard_rows(width).values()))])

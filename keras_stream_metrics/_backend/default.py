@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 # Takes the state, the tensors of a batch by name, and a tuple of plain values about them.
 # The first of those is the number of leading axes whose sizes vary between batches.
-Program: TypeAlias = Callable[[list[Tensor], dict[str, Tensor], Any], Any]
+type Program = Callable[[list[Tensor], dict[str, Tensor], Any], Any]
 
 
 class Patch(NamedTuple):

@@ -15,7 +15,7 @@ import keras
 import numpy as np
 import torch
 from keras.src.backend.common.stateless_scope import in_stateless_scope
-from keras.src.backend.torch.random import get_device  # Its own module moved in Keras.
+from keras.src.backend.torch.ops.core import get_device
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from . import containers

@@ -1,7 +1,7 @@
 """What JAX and TensorFlow share, as XLA compiles both."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
@@ -11,7 +11,7 @@ from .default import Ops, Tensor
 # The sort key of +inf. That of -inf is its negative, and NaN's is higher.
 INFINITY_KEY = {"int32": 0x7F80_0000, "int64": 0x7FF0_0000_0000_0000}
 # Joins two partial results, each a scalar for every tensor.
-Step: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
+type Step = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
 
 
 class XlaOps(Ops):

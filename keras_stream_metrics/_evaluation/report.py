@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .._state.interval import interval_or_nan
 from .tables import Table
 
 SIGNIFICANT = 0.05
 _MOST_GROUPS_SHOWN = 30
-_Value = TypeVar("_Value")
 
 
 class Estimate(NamedTuple):
@@ -29,15 +28,15 @@ class Estimate(NamedTuple):
         return [_number(self.value), interval, "" if self.rows is None else f"{self.rows:,}"]
 
 
-class _Tabular(Mapping[Any, _Value]):
+class _Tabular[Value](Mapping[Any, Value]):
     """A mapping that prints as a table, with a section for each group."""
 
     by_group: Mapping[Any, Any]
 
-    def __init__(self, items: Mapping[Any, _Value]) -> None:
+    def __init__(self, items: Mapping[Any, Value]) -> None:
         self._items = dict(items)
 
-    def __getitem__(self, key: Any) -> _Value:
+    def __getitem__(self, key: Any) -> Value:
         return self._items[key]
 
     def __iter__(self) -> Iterator[Any]:
@@ -82,7 +81,7 @@ class Report(_Tabular[float]):
         self,
         estimates: Mapping[str, Estimate],
         curves: Mapping[str, Mapping[str, int]],
-        by_group: Mapping[Any, "Report"],
+        by_group: Mapping[Any, Report],
     ) -> None:
         super().__init__({name: estimate.value for name, estimate in estimates.items()})
         self._estimates, self._curves, self.by_group = estimates, curves, by_group
@@ -121,7 +120,7 @@ class Comparison(_Tabular[Report]):
         self,
         reports: Mapping[Any, Report],
         p_values: Mapping[Any, Mapping[str, float]],
-        by_group: Mapping[Any, "Comparison"],
+        by_group: Mapping[Any, Comparison],
     ) -> None:
         super().__init__(reports)
         self.p_values, self.by_group = p_values, by_group

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backend import containers
 from .._inputs import columns, numbering
+from .._inputs.arguments import NAMES
 from .._inputs.pieces import Pieces
 from .._metrics.accuracy import StreamingAccuracy
 from .._metrics.collection import MetricCollection, Together, is_planned
@@ -24,7 +25,7 @@ class Groups(NamedTuple):
     codes: np.ndarray  # For each row, or for each place on the first axis.
 
     @classmethod
-    def of(cls, groups: Any, rows: tuple[int, ...]) -> "Groups":
+    def of(cls, groups: Any, rows: tuple[int, ...]) -> Groups:
         if groups is None:
             return cls([], np.zeros(rows[0], int))
         is_nested = len(rows) > 1 and (
@@ -63,6 +64,7 @@ class Run:
         one_of("verbose", verbose, "auto", 0, 1, 2)
         batch_size = None if batch_size is None else integer("batch_size", batch_size, minimum=1)
         numbering.check_alike(*batch[:2])
+        columns.check_order(**dict(zip(NAMES, batch, strict=True)), groups=groups)
         members = dict(zip(metrics._keys(), metrics.metrics, strict=True))
         planned = {
             name: metric

@@ -52,7 +52,7 @@ class Tally:
         )
         with np.errstate(invalid="ignore", divide="ignore"):  # Bad values are reported at the end.
             top, bottom = numerator * weights, denominator * weights
-            terms = top, bottom, top * top, top * bottom, bottom * bottom, denominator > 0
+            terms: Any = top, bottom, top * top, top * bottom, bottom * bottom, denominator > 0
             if self._kept_rows is not None:
                 values = np.full(groups.size, np.nan, np.float32)
                 values[counted] = np.where(denominator > 0, numerator / denominator, np.nan)
@@ -83,7 +83,9 @@ class Tally:
         else:
             joined = containers.to_numpy(self.by_class).sum(axis=0, dtype=np.float64)
             by_group = joined.reshape(len(sums) - 1, len(self._spec.class_sums), -1)
-            estimates = map(self._from_classes, sums, [by_group.sum(axis=0), *by_group])
+            estimates = map(
+                self._from_classes, sums, [by_group.sum(axis=0), *by_group], strict=True
+            )
         return [[(self._name, estimate)] for estimate in estimates]
 
     def _from_rows(self, sums: dict[str, float]) -> Estimate:

@@ -1,7 +1,7 @@
 """The arguments of one update as plain tensors, ready to enter a compiled function."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -18,7 +18,7 @@ NAMES = ("y_true", "y_pred", "sample_weight", "exclude")
 # Each argument under its own name. A sparse or ragged one adds `<name>_present`, and one that
 # is read as lists of entries adds `<name>_columns`. `mask` and `rows` say which rows exist.
 # Beside `items` or an `item_handle`, and perhaps `item_bias`, `y_pred` holds the queries.
-Tensors: TypeAlias = Mapping[str, Tensor]
+type Tensors = Mapping[str, Tensor]
 
 
 class Layout(NamedTuple):

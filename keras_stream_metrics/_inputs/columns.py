@@ -26,6 +26,18 @@ def column(name: str, x: Any) -> np.ndarray:
     return array
 
 
+def check_order(**arguments: Any) -> None:
+    """Rows go by position. Two orders of one pandas index show that they do not line up."""
+    indexed = {name: x.index for name, x in arguments.items() if hasattr(x, "iloc")}
+    for (name, index), (other, theirs) in itertools.pairwise(indexed.items()):
+        if len(index) == len(theirs) and not index.equals(theirs) and index.isin(theirs).all():
+            raise ValueError(
+                f"`{name}` and `{other}` have the same pandas index in different orders, but rows "
+                "go by position. Line them up with `.reindex`. If their positions do match, pass "
+                "`.to_numpy()`."
+            )
+
+
 def numbers(name: str, x: Any) -> np.ndarray:
     """A column of floats that are no less precise than it was."""
     array = column(name, x)

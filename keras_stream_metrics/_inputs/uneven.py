@@ -21,7 +21,7 @@ class Uneven:
     width: int | None = None
 
     @classmethod
-    def of(cls, name: str, x: Any) -> "Uneven | None":
+    def of(cls, name: str, x: Any) -> Uneven | None:
         """A SciPy matrix, uneven lists or a ragged tensor. `None` for anything else."""
         if containers.is_scipy_matrix(x):
             columns, values, lengths = host.matrix_rows(name, x, keep_zeros=name == "y_pred")
@@ -37,7 +37,7 @@ class Uneven:
     def starts(self) -> np.ndarray:
         return np.asarray(np.cumsum(self.lengths) - self.lengths)
 
-    def as_matrix(self, width: int) -> "Uneven":
+    def as_matrix(self, width: int) -> Uneven:
         """With each entry's place in its list as its column."""
         columns = np.arange(len(self.values)) - np.repeat(self.starts, self.lengths)
         return Uneven(self.values, self.lengths, columns.astype(np.int32), width)

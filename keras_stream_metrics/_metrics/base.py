@@ -1,7 +1,7 @@
 """The base of every single metric: sums that each batch adds to, and a value read from them."""
 
 import dataclasses
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -17,7 +17,7 @@ from . import variables
 from .configurable import ConfigurableMetric
 from .mergeable import Reader
 
-Sums: TypeAlias = dict[str, Any]
+type Sums = dict[str, Any]
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)

@@ -188,7 +188,7 @@ class MetricCollection(MergeableMetric):
         return {"metrics": metrics, "prefix": self.prefix, "name": self.name}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "MetricCollection":
+    def from_config(cls, config: dict[str, Any]) -> MetricCollection:
         metrics = [keras.saving.deserialize_keras_object(metric) for metric in config["metrics"]]
         return cls(**{**config, "metrics": metrics})
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,7 +12,7 @@ from .._backend import runtime
 from .._backend.keras_internals import DirectedMetric
 from .alarm import Alarm
 
-Reader: TypeAlias = Callable[[keras.Variable], np.ndarray]
+type Reader = Callable[[keras.Variable], np.ndarray]
 
 
 class MergeableMetric(DirectedMetric):
@@ -49,7 +49,7 @@ class MergeableMetric(DirectedMetric):
     def _write_state(self, state: Any) -> None:
         raise NotImplementedError
 
-    def merge_state(self, others: Iterable["MergeableMetric"]) -> None:
+    def merge_state(self, others: Iterable[MergeableMetric]) -> None:
         """Adds the state of like metrics to this one, and leaves them unchanged.
 
         Args:

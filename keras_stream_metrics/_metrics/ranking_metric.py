@@ -208,7 +208,7 @@ class RankingMetric(StreamingMetric):
 class BuiltInMetric(RankingMetric):
     """A ranking metric of this library, which a collection knows by the stem of its name."""
 
-    by_stem: ClassVar[dict[str, type["BuiltInMetric"]]] = {}
+    by_stem: ClassVar[dict[str, type[BuiltInMetric]]] = {}
 
     value_range: ClassVar[tuple[float, float]] = (0, 1)
     _whole_row = False

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .._backend import Tensor, ops
 from .._state.words import from_float64, unit_of
 
 # From float32 ranks, which start at 1. `None` is worth 1 at every rank.
-Discount: TypeAlias = Callable[[Tensor], Tensor] | None
+type Discount = Callable[[Tensor], Tensor] | None
 
 
 class Cutoffs(NamedTuple):

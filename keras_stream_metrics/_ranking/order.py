@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import TypeAlias
 
 from .._backend import Tensor, ops
 from .discounts import Cutoffs, Discount, leading_within_cutoff, reciprocal, within_cutoff
 from .labels import Labels
 
 # What an item is worth, from its id and grade. It must be 0 at the grade 0.
-Gain: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+type Gain = Callable[[Tensor, Tensor], Tensor]
 
 
 def sum_where(mask: Cutoffs, amounts: Tensor) -> Tensor:

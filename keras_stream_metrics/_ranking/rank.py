@@ -1,7 +1,7 @@
 """Orders a batch in the cheapest exact way: by selecting, or by counting ahead of each label."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch, DenseGrades, IdLists
@@ -21,7 +21,7 @@ from .ties import TiedList, TiedOrder
 _FEW_LABELS = 32  # So few that measures may compare all their pairs.
 
 # Takes an order, which rows hold a NaN, and how many retrieved ids each row has to offer.
-Measure: TypeAlias = Callable[[Order, Tensor, Tensor], Any]
+type Measure = Callable[[Order, Tensor, Tensor], Any]
 
 
 def rank(batch: Batch, scores: Scores | None, request: Request, measure: Measure) -> Any:

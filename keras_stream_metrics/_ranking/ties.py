@@ -106,8 +106,8 @@ class TiedOrder(Order):
         missed = length * ops.maximum(ops.log1p(-hazard), -100.0)  # As a logarithm.
         before = ops.concatenate([0 * rivals, ops.cumsum(missed[:, :-1], axis=1)], axis=1)
         each = ops.exp(before) * -ops.expm1(missed) / ops.maximum(length, 1.0)
-        span = (ops.cast(x, ops.dtype(self.ahead)) for x in (ahead + start, length))
-        return ops.sum(each * self._summed(*span, discount, k), axis=2)
+        first, count = (ops.cast(x, ops.dtype(self.ahead)) for x in (ahead + start, length))
+        return ops.sum(each * self._summed(first, count, discount, k), axis=2)
 
     def first_hit(self, discount: Discount, k: Cutoffs) -> Tensor:
         if self.labels.width == 1:

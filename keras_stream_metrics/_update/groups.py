@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .._inputs.batch import DEFAULT_MIN_GRADE, Reading
 from .._ranking.labels import POSITIVE
 from .._ranking.scores import Request
 from .specs import RankingSpec
 
-Members: TypeAlias = dict[int, RankingSpec]
+type Members = dict[int, RankingSpec]
 
 
 class Family(NamedTuple):

@@ -33,7 +33,7 @@ def measure_batch(
     layout: Layout,
     tables: Mapping[int, Tensor],
     by_class: dict[int, Tensor],
-) -> Iterator["MeasuredRows"]:
+) -> Iterator[MeasuredRows]:
     """`by_class` holds the members' sums by class, and is brought up to date."""
     readings = [group.reading for group in groups]
     batches = [read_batch(tensors, layout, reading) for reading in readings]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class UpdateOp(Protocol):
     ) -> np.float64: ...
 
 
-Stream: TypeAlias = tuple[Callable[[], np.float64], UpdateOp]
+type Stream = tuple[Callable[[], np.float64], UpdateOp]
 
 
 def stream(

@@ -1,7 +1,7 @@
 """What one pass over the items finds, in a form that merges across parts of the items."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ..._backend import Tensor, ops
 from ..choice import kernels_for
@@ -13,7 +13,7 @@ from ..interface import NOTHING, Exclusion
 #   items that equal the k-th, and "listed" is each label's score, rounded as the values are.
 # - "own" is each label's score as it was counted. "higher" and "equal" count the items around it
 #   for averaged ties, and "ahead" for ties by index.
-Answers: TypeAlias = dict[str, Tensor]
+type Answers = dict[str, Tensor]
 
 
 class Questions(NamedTuple):

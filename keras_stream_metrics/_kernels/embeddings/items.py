@@ -45,14 +45,14 @@ class Embeddings(NamedTuple):
     scale: Tensor = None
     similarity: str = "dot"
 
-    def at(self, ids: Tensor) -> "Embeddings":
+    def at(self, ids: Tensor) -> Embeddings:
         """With these items alone. For an id out of range, the nearest stands in."""
         ids = ops.clip(ids, 0, self.items.shape[0] - 1)
         return self._with_items(
             lambda x: x.at(ids) if isinstance(x, HostItems) else ops.look_up(x, ids)
         )
 
-    def padded_at(self, ids: Tensor) -> "Embeddings":
+    def padded_at(self, ids: Tensor) -> Embeddings:
         """As `at`, but an id out of range scores -inf."""
         found, is_real = self.at(ids), (ids >= 0) & (ids < self.items.shape[0])
         bias = 0.0 if found.bias is None else ops.cast(found.bias, "float32")
@@ -63,14 +63,14 @@ class Embeddings(NamedTuple):
             scale=None if found.scale is None else ops.where(is_real, found.scale, 0.0),
         )
 
-    def span(self, start: int | Tensor, count: int) -> "Embeddings":
+    def span(self, start: int | Tensor, count: int) -> Embeddings:
         """`padded_at` for consecutive ids, which need no copy if they are known and in range."""
         known = isinstance(start, int) and not isinstance(self.items, HostItems)
         if known and start + count <= self.items.shape[0]:
             return self._with_items(lambda x: x[start : start + count])
         return self.padded_at(ops.arange(count) + start)
 
-    def _with_items(self, take: Callable[[Any], Tensor]) -> "Embeddings":
+    def _with_items(self, take: Callable[[Any], Tensor]) -> Embeddings:
         parts = {name: getattr(self, name) for name in ("items", "bias", "scale")}
         return self._replace(**{name: take(x) for name, x in parts.items() if x is not None})
 

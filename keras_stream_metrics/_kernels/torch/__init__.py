@@ -21,6 +21,6 @@ def _kernels_of(device: str) -> Any:
             return importlib.import_module(".cpu", __name__)
         if device == "cuda" and (gpu := importlib.import_module(".gpu", __name__)).can_build():
             return gpu
-    except ImportError:  # Numba or Triton is absent, or torch is older than 2.10.
+    except ImportError:  # Numba or Triton is absent.
         pass
     return plain

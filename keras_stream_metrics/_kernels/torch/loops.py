@@ -14,31 +14,28 @@ import numpy as np
 from .threads import row_loop, row_of, width_of
 
 _COUNTED_AT_ONCE = 1024  # Scores whose keys stay in the fastest cache.
-# For each float: the integer of its size, and the bits of +inf.
-_LAYOUT: dict[str, tuple[Any, int]] = {
-    "float16": (np.int16, 0x7C00),
-    "bfloat16": (np.int16, 0x7F80),
-    "float32": (np.int32, 0x7F80_0000),
-    "float64": (np.int64, 0x7FF0_0000_0000_0000),
+# The bits of +inf.
+_INFINITY = {
+    "float16": 0x7C00,
+    "bfloat16": 0x7F80,
+    "float32": 0x7F80_0000,
+    "float64": 0x7FF0_0000_0000_0000,
 }
+_INTEGER = {"float16": "int16", "bfloat16": "int16", "float32": "int32", "float64": "int64"}
+_INFINITY_32, _SIGN_32 = np.int32(_INFINITY["float32"]), np.iinfo(np.int32).min
 
 _inlined = numba.njit(inline="always")
 _unsigned = np.uint64  # A signed index is checked for being negative, which bars SIMD.
 
 
-@functools.cache
-def _key_function(dtype: str) -> Any:
-    integer, infinity = _LAYOUT[dtype]
+@numba.njit
+def _key(bits: Any, is_excluded: Any, infinity: Any) -> Any:
+    """An integer in the order of the floats, with one zero and NaN on top."""
+    integer = type(infinity)
     magnitude_bits = np.iinfo(integer).max
-
-    @numba.njit
-    def key_of(bits: Any, is_excluded: Any) -> Any:
-        """An integer in the order of the floats, with one zero and NaN on top."""
-        magnitude = integer(bits & magnitude_bits)
-        key = integer(-magnitude) if bits <= integer(infinity + ~magnitude_bits) else magnitude
-        return integer(-infinity) if is_excluded else key
-
-    return key_of
+    magnitude = integer(bits & magnitude_bits)
+    key = integer(-magnitude) if bits <= integer(infinity + ~magnitude_bits) else magnitude
+    return integer(-infinity) if is_excluded else key
 
 
 @numba.njit
@@ -55,35 +52,37 @@ def _excluded_in(arguments: Any, row: int) -> Any:
 
 
 @numba.njit
-def _nothing_excluded_in(arguments: Any, row: int) -> None:
-    return None
-
-
-@numba.njit
 def _is_set(mask: Any, column: Any) -> Any:
     return False if mask is None else mask[column]
 
 
+@_inlined
+def _maximum(scores: Any, mask: Any, start: int, size: int, infinity: Any) -> Any:
+    best = type(infinity)(-infinity)
+    for offset in range(size):
+        column = _unsigned(start + offset)
+        best = max(best, _key(scores[column], _is_set(mask, column), infinity))
+    return best
+
+
+@_inlined
+def _count_equal(scores: Any, mask: Any, start: int, size: int, key: Any, infinity: Any) -> Any:
+    count = np.int32(0)
+    for offset in range(size):
+        column = _unsigned(start + offset)
+        count = np.int32(count + (_key(scores[column], _is_set(mask, column), infinity) == key))
+    return count
+
+
+def _layout(dtype: str) -> tuple[Any, Any]:
+    """The integer of a float's size, and the bits of +inf as one."""
+    integer = np.dtype(_INTEGER[dtype]).type
+    return integer, integer(_INFINITY[dtype])
+
+
 @functools.cache
 def top_k(dtype: str, excludes: bool) -> Any:
-    (integer, infinity), key_of = _LAYOUT[dtype], _key_function(dtype)
-    mask_of = _excluded_in if excludes else _nothing_excluded_in
-
-    @_inlined
-    def maximum(scores: Any, mask: Any, start: int, size: int) -> Any:
-        best = integer(-infinity)
-        for offset in range(size):
-            column = _unsigned(start + offset)
-            best = max(best, key_of(scores[column], _is_set(mask, column)))
-        return best
-
-    @_inlined
-    def count_equal(scores: Any, mask: Any, start: int, size: int, key: Any) -> Any:
-        count = np.int32(0)
-        for offset in range(size):
-            column = _unsigned(start + offset)
-            count = np.int32(count + (key_of(scores[column], _is_set(mask, column)) == key))
-        return count
+    integer, infinity = _layout(dtype)
 
     def loop(start: int, stop: int, arguments: Any) -> None:
         width, k, ties = width_of(arguments, 0), width_of(arguments, 3), width_of(arguments, 7)
@@ -92,13 +91,14 @@ def top_k(dtype: str, excludes: bool) -> Any:
         peaks = np.empty(whole + 1, integer)
         keys, columns = np.empty(width + 1, integer), np.empty(width + 1, np.int32)
         for row in range(start, stop):
-            scores, mask = row_of(arguments, 0, row, integer), mask_of(arguments, row)
+            scores = row_of(arguments, 0, row, integer)
+            mask = _excluded_in(arguments, row) if excludes else None
             for block in range(whole):  # A size that is a constant halves the time.
                 if size == 128:
-                    peaks[block] = maximum(scores, mask, block * 128, 128)
+                    peaks[block] = _maximum(scores, mask, block * 128, 128, infinity)
                 else:
-                    peaks[block] = maximum(scores, mask, block * 64, 64)
-            peaks[whole] = maximum(scores, mask, whole * size, width - whole * size)
+                    peaks[block] = _maximum(scores, mask, block * 64, 64, infinity)
+            peaks[whole] = _maximum(scores, mask, whole * size, width - whole * size, infinity)
 
             # At least k scores reach the k-th highest maximum, and few more do.
             bound, highest = _threshold(peaks, k, integer(1 - infinity))
@@ -107,7 +107,7 @@ def top_k(dtype: str, excludes: bool) -> Any:
                 first, length = block * size, min(size, width - block * size)
                 if peaks[block] > bound or (peaks[block] == bound and found < k):
                     for column in range(_unsigned(first), _unsigned(first + length)):
-                        key = key_of(scores[column], _is_set(mask, column))
+                        key = _key(scores[column], _is_set(mask, column), infinity)
                         if key >= bound:
                             keys[_unsigned(found)], columns[_unsigned(found)] = key, column
                             found += 1
@@ -115,7 +115,7 @@ def top_k(dtype: str, excludes: bool) -> Any:
                         raised, many = _threshold(keys[:found], k, bound)[0], 2 * found
                         bound, at_bound = raised, at_bound if raised == bound else 0
                 elif peaks[block] == bound and ties:
-                    at_bound += count_equal(scores, mask, first, length, bound)
+                    at_bound += _count_equal(scores, mask, first, length, bound, infinity)
             row_of(arguments, 6, row, np.bool_)[0] = highest > infinity
             ids, ahead = row_of(arguments, 3, row, np.int64), row_of(arguments, 4, row, np.int64)
             tied = row_of(arguments, 5, row, np.int64)
@@ -126,24 +126,22 @@ def top_k(dtype: str, excludes: bool) -> Any:
 
 @functools.cache
 def block_peaks(excludes: bool) -> Any:
-    key_of, sign = _key_function("float32"), np.iinfo(np.int32).min
-    mask_of = _excluded_in if excludes else _nothing_excluded_in
-
     def loop(start: int, stop: int, arguments: Any) -> None:
         size = width_of(arguments, 0) // width_of(arguments, 3)
         keys = np.empty(size, np.int32)
         for row in range(start, stop):
-            scores, mask = row_of(arguments, 0, row, np.int32), mask_of(arguments, row)
+            scores = row_of(arguments, 0, row, np.int32)
+            mask = _excluded_in(arguments, row) if excludes else None
             peaks, reach = row_of(arguments, 3, row, np.int32), row_of(arguments, 4, row, np.int32)
             for block in range(len(peaks)):
-                best, count = np.int32(sign), np.int32(0)
+                best, count = np.int32(_SIGN_32), np.int32(0)
                 for offset in range(size):
                     column = _unsigned(block * size + offset)
-                    key = key_of(scores[column], _is_set(mask, column))
+                    key = _key(scores[column], _is_set(mask, column), _INFINITY_32)
                     keys[_unsigned(offset)], best = key, max(best, key)
                 for offset in range(size):
                     count = np.int32(count + (keys[_unsigned(offset)] == best))
-                peaks[block], reach[block] = best if best >= 0 else sign - best, count
+                peaks[block], reach[block] = best if best >= 0 else _SIGN_32 - best, count
 
     return row_loop(loop)
 
@@ -203,14 +201,14 @@ def _rank_best(
 
 @functools.cache
 def count_ahead(dtype: str, excludes: bool) -> Any:
-    (integer, infinity), key_of = _LAYOUT[dtype], _key_function(dtype)
-    mask_of = _excluded_in if excludes else _nothing_excluded_in
+    integer, infinity = _layout(dtype)
 
     def loop(start: int, stop: int, arguments: Any) -> None:
         width, ties = width_of(arguments, 0), width_of(arguments, 8)
         keys = np.empty(_COUNTED_AT_ONCE, integer)
         for row in range(start, stop):
-            scores, mask = row_of(arguments, 0, row, integer), mask_of(arguments, row)
+            scores = row_of(arguments, 0, row, integer)
+            mask = _excluded_in(arguments, row) if excludes else None
             ahead, tied = row_of(arguments, 3, row, np.int64), row_of(arguments, 4, row, np.int64)
             pivots, ids = row_of(arguments, 6, row, integer), row_of(arguments, 7, row, np.int64)
             for item in range(len(ids)):
@@ -220,11 +218,11 @@ def count_ahead(dtype: str, excludes: bool) -> Any:
                 size, best = min(_COUNTED_AT_ONCE, width - first), integer(-infinity)
                 for offset in range(size):
                     column = _unsigned(first + offset)
-                    key = key_of(scores[column], _is_set(mask, column))
+                    key = _key(scores[column], _is_set(mask, column), infinity)
                     keys[_unsigned(offset)], best = key, max(best, key)
                 has_nan |= best > infinity
                 for item in range(len(ids)):
-                    pivot = key_of(pivots[item], False)
+                    pivot = _key(pivots[item], False, infinity)
                     if best < pivot or ids[item] < 0:
                         continue
                     higher, equal = np.int32(0), np.int32(0)
@@ -243,37 +241,37 @@ def count_ahead(dtype: str, excludes: bool) -> Any:
 
 @functools.cache
 def summarize_grades(dtype: str, excludes: bool) -> Any:
-    number, key_of = np.dtype(dtype).type, _key_function("float32")
-    mask_of = _excluded_in if excludes else _nothing_excluded_in
-    sign = np.iinfo(np.int32).min
+    number = np.dtype(dtype).type
 
     def loop(start: int, stop: int, arguments: Any) -> None:
         min_grade = row_of(arguments, 6, 0, np.float32)[0]
         for row in range(start, stop):
-            grades, mask = row_of(arguments, 0, row, number), mask_of(arguments, row)
-            lowest, highest, count = np.int32(~sign), np.int32(sign), np.int32(0)
+            grades = row_of(arguments, 0, row, number)
+            mask = _excluded_in(arguments, row) if excludes else None
+            lowest, highest, count = np.int32(~_SIGN_32), np.int32(_SIGN_32), np.int32(0)
             for column in range(_unsigned(len(grades))):
                 grade = np.float32(0) if _is_set(mask, column) else np.float32(grades[column])
-                key = key_of(np.float32(grade).view(np.int32), False)
+                key = _key(np.float32(grade).view(np.int32), False, _INFINITY_32)
                 lowest, highest = min(lowest, key), max(highest, key)
                 count = np.int32(count + (grade >= min_grade))
-            row_of(arguments, 3, row, np.int32)[0] = lowest if lowest >= 0 else sign - lowest
-            row_of(arguments, 4, row, np.int32)[0] = highest if highest >= 0 else sign - highest
+            row_of(arguments, 3, row, np.int32)[0] = lowest if lowest >= 0 else _SIGN_32 - lowest
+            row_of(arguments, 4, row, np.int32)[0] = highest if highest >= 0 else _SIGN_32 - highest
             row_of(arguments, 5, row, np.int64)[0] = count
 
     return row_loop(loop)
 
 
+@_inlined
+def _slot_of(table: Any, labels: Any, wanted: int) -> Any:
+    slot = (wanted * 0x2545_F491_4F6C_DD1D >> 32) & (len(table) - 1)
+    while table[slot] >= 0 and labels[table[slot]] != wanted:
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
 @functools.cache
 def match() -> Any:
     """Finds each id's best label in a hash table: its grade, and whether it stands elsewhere."""
-
-    @_inlined
-    def slot_of(table: Any, labels: Any, wanted: int) -> Any:
-        slot = (wanted * 0x2545_F491_4F6C_DD1D >> 32) & (len(table) - 1)
-        while table[slot] >= 0 and labels[table[slot]] != wanted:
-            slot = (slot + 1) & (len(table) - 1)
-        return slot
 
     def loop(start: int, stop: int, arguments: Any) -> None:
         size = 8
@@ -290,11 +288,11 @@ def match() -> Any:
             table[:] = -1
             for place in range(len(labels)):
                 if labels[place] >= 0:
-                    slot = slot_of(table, labels, labels[place])
+                    slot = _slot_of(table, labels, labels[place])
                     if table[slot] < 0 or (len(grades) and grades[place] > grades[table[slot]]):
                         table[slot] = place
             for place in range(len(ids)):
-                best = table[slot_of(table, labels, ids[place])] if ids[place] >= 0 else -1
+                best = table[_slot_of(table, labels, ids[place])] if ids[place] >= 0 else -1
                 found[place] = 0 if best < 0 else grades[best] if len(grades) else 1
                 repeats[place] = best >= 0 and best != place
 

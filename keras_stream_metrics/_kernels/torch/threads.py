@@ -6,6 +6,7 @@ free core: 5.6 ms against 2.4. No Python runs on them, so Ctrl-C waits for the l
 
 import array
 import ctypes
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,18 +17,25 @@ from numba.extending import intrinsic
 
 _WORK_OF_A_THREAD = 2**19  # In scores read. Less than this is not worth a second thread.
 
-try:
-    _library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
-    _parallel_for = _library.torch_parallel_for
-except (OSError, AttributeError) as error:
-    raise ImportError("`torch_parallel_for` joined torch's C interface in 2.10.") from error
+_library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
+_parallel_for = _library.torch_parallel_for
 _parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p] * 2
 
 
 def row_loop(function: Callable[[int, int, Any], None], **options: Any) -> Any:
-    """Compiles `function(start, stop, arguments)`, which works on the rows in that range."""
+    """Compiles `function(start, stop, arguments)`, which works on the rows in that range.
+
+    That takes seconds, so the code is kept on disk under the plain values that it closes over.
+    """
     signature = numba.void(numba.int64, numba.int64, numba.types.CPointer(numba.int64))
-    return numba.cfunc(signature, error_model="numpy", **options)(function)
+    # Variants with one name would get one symbol, and clash when they are loaded together.
+    values = [cell.cell_contents for cell in function.__closure__ or ()]
+    function.__qualname__ += "".join(f"_{getattr(x, '__name__', x)}" for x in values)
+    compiler = functools.partial(numba.cfunc, signature, error_model="numpy", **options)
+    try:
+        return compiler(cache=True)(function)
+    except OSError, RuntimeError:  # There is no folder to write to.
+        return compiler()(function)
 
 
 def run(loop: Any, work_of_a_row: int, *arguments: Any) -> None:
