@@ -1,13 +1,14 @@
 """Tables, TREC runs and class labels as sparse matrices `[queries, items]`."""
 
+import collections
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ._inputs import columns, numbering
+from ._inputs import columns, mixups, numbering
 
 
 def from_table(queries: Any, grades: Any, scores: Any) -> tuple[Any, Any, np.ndarray]:
@@ -34,15 +35,16 @@ def from_table(queries: Any, grades: Any, scores: Any) -> tuple[Any, Any, np.nda
         (['a', 'b'], [1.0, 0.5])
     """
     ids, rows = columns.factorize("queries", queries)
+    mixups.check_query_ids(ids)
     lengths = np.bincount(rows, minlength=len(ids))
     # SciPy groups the rows by counting, which takes a third of the time of a stable sort.
     places = np.arange(len(rows))
     grouped = csr_array((np.ones(len(rows), bool), (rows, places)), (len(ids), len(rows) + 1))
     items = places - np.repeat(grouped.indptr[:-1], lengths)
 
-    def matrix(name: str, column: Any) -> Any:
-        columns.check_order(queries=queries, **{name: column})
-        values = columns.numbers(name, column)
+    def matrix(name: str, column: Any, dtype: str | None = None) -> Any:
+        mixups.check_order(queries=queries, **{name: column})
+        values = np.asarray(columns.numbers(name, column), dtype)
         if len(values) != len(rows):
             raise ValueError(
                 f"`{name}` must be as long as `queries`, which has {len(rows)} rows. Received: "
@@ -52,12 +54,14 @@ def from_table(queries: Any, grades: Any, scores: Any) -> tuple[Any, Any, np.nda
         parts = items.astype(grouped.indptr.dtype), grouped.indptr.copy()
         return csr_array((values[grouped.indices], *parts), shape)
 
-    y_true = matrix("grades", grades)
-    if isinstance(scores, Mapping):
-        y_pred = {model: matrix(f"scores[{model!r}]", x) for model, x in scores.items()}
-    else:
-        y_pred = matrix("scores", scores)
-    numbering.mark(y_true, y_pred, ids.tolist(), rows, y_true.data.astype(np.float32))
+    y_true = matrix("grades", grades, "float32")
+    has_models = isinstance(scores, Mapping)
+    named = {f"scores[{x!r}]": y for x, y in scores.items()} if has_models else {"scores": scores}
+    scored = [matrix(*pair) for pair in named.items()]
+    for name, column in named.items():
+        mixups.check_not_swapped(y_true.data, name, columns.column(name, column))
+    y_pred = dict(zip(scores, scored, strict=True)) if has_models else scored[0]
+    numbering.mark(y_true, y_pred, ids.tolist(), rows, y_true.data)
     return y_true, y_pred, ids
 
 
@@ -98,14 +102,6 @@ def from_trec(
     )
     names = {f"run[{model!r}]": x for model, x in run.items()} if has_models else {"run": run}
     runs = {name: _by_query(name, x, qrels) for name, x in names.items()}
-    documents = set().union(*judged, *itertools.chain.from_iterable(runs.values()))
-    if len(kinds := {isinstance(name, str) for name in documents}) > 1:
-        raise ValueError(
-            "`qrels` and `run` name some documents by text and some by number, so they would "
-            "never match. Convert every id with `str`."
-        )
-    documents_in_order = sorted(documents, key=None if kinds == {True} else str, reverse=True)
-    number = dict(zip(documents_in_order, itertools.count()))
     if judged_only:
         runs = {
             name: [
@@ -113,19 +109,39 @@ def from_trec(
             ]
             for name, rows in runs.items()
         }
+    tables = {"qrels": judged} | runs
+    documents, items = _numbered(tables.values())
 
-    def matrix(name: str, rows: list[Mapping[Any, float]]) -> Any:
-        items = np.fromiter(map(number.__getitem__, itertools.chain.from_iterable(rows)), np.int32)
+    def matrix(name: str, rows: list[Mapping[Any, float]], items: np.ndarray) -> Any:
         values = columns.numbers(name, [x for row in rows for x in row.values()])
         starts = np.cumsum([0, *map(len, rows)])
-        found = csr_array((values, items, starts), (len(rows), max(len(number), 1)))
+        found = csr_array((values, items, starts), (len(rows), max(len(documents), 1)))
         found.sort_indices()
         return found
 
-    y_true, scored = matrix("qrels", judged), [matrix(*pair) for pair in runs.items()]
+    y_true, *scored = map(matrix, tables, tables.values(), items, strict=True)
+    for name, rows in runs.items():
+        first = [x for row in rows[:10] for x in row.values()]
+        mixups.check_not_swapped(y_true.data, name, columns.column(name, first))
     y_pred = dict(zip(run, scored, strict=True)) if has_models else scored[0]
-    numbering.mark(y_true, y_pred, list(qrels), documents_in_order)
+    numbering.mark(y_true, y_pred, list(qrels), documents)
     return y_true, y_pred, np.fromiter(qrels, object, len(qrels))
+
+
+def _numbered(tables: Iterable[list[Mapping[Any, float]]]) -> tuple[list[Any], list[np.ndarray]]:
+    """The documents in falling order of their names as text, and each entry's place in that."""
+    seen: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
+    entries = (itertools.chain.from_iterable(rows) for rows in tables)
+    arrivals = [np.fromiter(map(seen.__getitem__, x), np.int32) for x in entries]
+    if len({issubclass(kind, str) for kind in set(map(type, seen))}) > 1:
+        raise ValueError(
+            "`qrels` and `run` name some documents by text and some by number, so they would "
+            "never match. Convert every id with `str`."
+        )
+    names = np.array(list(map(str, seen)), np.dtypes.StringDType())
+    order, places = np.argsort(names)[::-1], np.empty(len(names), np.int32)
+    places[order] = np.arange(len(names))
+    return names[order].tolist(), [places[x] for x in arrivals]
 
 
 def _is_negative(grade: Any) -> bool:

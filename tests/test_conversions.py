@@ -90,6 +90,38 @@ def test_a_bad_column_is_named(name, column, message):
         )
 
 
+def test_swapped_arguments_are_refused():
+    queries, grades, scores = [1, 1, 2], [1, 0, 1], [0.75, 0.5, 0.25]
+    with pytest.raises(ValueError, match="`queries` must be ids"):
+        ksm.from_table(scores, grades, queries)
+    with pytest.raises(ValueError, match="look swapped"):
+        ksm.from_table(queries, scores, grades)
+    with pytest.raises(ValueError, match="look swapped"):
+        ksm.from_trec({"q": {"a": 0.75}}, {"q": {"a": 1}})
+    assert ksm.from_table(queries, scores, np.float32(grades))[0].data.tolist() == scores
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_table_of_pairs_is_not_read_as_lists_of_ids(frame):
+    pairs, scores = frame({"user": [0, 1], "item": [2, 2]}), np.eye(3, dtype="float32")[:2]
+    with pytest.raises(ValueError, match="`y_true` is a table with the columns"):
+        ksm.evaluate("mrr", pairs, scores)
+    with pytest.raises(ValueError, match="`exclude` is a table with the columns"):
+        ksm.RecallAtK(1)([0, 1], scores, exclude=pairs)
+    multi_hot = frame({"a": [1.0, 0.0], "b": [0.0, 1.0], "c": [1.0, 1.0]})
+    assert [float(ksm.RecallAtK(1)(x, scores)) for x in (np.asarray(pairs), multi_hot)] == [0.5] * 2
+
+
+@only_on("torch")
+def test_a_query_finds_itself_only_if_asked_to():
+    vectors, labels = np.float32([[0], [1], [3], [7]]), ksm.labels_by_class(*[[0, 1, 0, 1]] * 2)
+    scores = ksm.EmbeddingScores(vectors, vectors, similarity="euclidean")
+    with pytest.raises(ValueError, match="find itself first"):
+        ksm.evaluate("hit_rate@1", labels, scores)
+    found = (ksm.evaluate("hit_rate@1", labels, scores, exclude=x) for x in (np.arange(4), [[-1]]))
+    assert [report["hit_rate_at_1"] for report in found] == [0, 1]
+
+
 def test_columns_whose_index_is_in_another_order_are_refused():
     table = pd.DataFrame({"query": [1, 1, 2], "grade": [1, 0, 1], "score": [3.0, 1.0, 2.0]})
     shuffled = table.score.sort_values()

@@ -28,6 +28,8 @@ SPARSE_SCORES = scipy.sparse.csr_matrix(np.float32([[-1, -2, 0, 0], [0, 0, -2, -
 HASHES = np.int64([[5, -1937264110], [5, 9]])
 HUGE = np.uint64([[5, 2**63], [5, 9]])
 CHANNELS_FIRST = np.float32([[[2, 2, 0], [1, 1, 1]]])  # Two classes, three steps.
+PAIRS = pd.DataFrame({"user": [0, 1], "item": Y})
+SAME_CLASS = ksm.labels_by_class([0, 0], [0, 0])
 MASKED = np.ma.masked_equal([[0, 3], [2, 3]], 3)
 
 
@@ -133,7 +135,13 @@ REMEDIES = [
     Remedy("Convert them in one call", lambda: mrr(ksm.from_table([1, 1], [1, 0], [2, 1])[0], ksm.from_table([1, 1], [0, 1], [1, 2])[1]), lambda: mrr(*ksm.from_table([1, 1], [1, 0], [2, 1])[:2]), 1),
     Remedy("Fill it in, or drop the row", lambda: ksm.from_table([1, 1], [1, 0], [2, NAN]), lambda: mrr(*ksm.from_table([1], [1], [2])[:2]), 1),
     Remedy("pass `table[column]`", lambda: ksm.from_table({"user": [1]}, [1], [2]), lambda: mrr(*ksm.from_table({"user": [1]}["user"], [1], [2])[:2]), 1),
-    Remedy("in that order", lambda: ksm.from_table([1], ["user"], [2]), lambda: mrr(*ksm.from_table(["user"], [1], [2])[:2]), 1),
+    Remedy("in that order", lambda: ksm.from_table([0.5], [1], [7]), lambda: mrr(*ksm.from_table([7], [1], [0.5])[:2]), 1),
+    Remedy("The grades come before", lambda: ksm.from_table([7, 7], [0.25, 0.75], [1, 0]), lambda: mrr(*ksm.from_table([7, 7], [1, 0], [0.25, 0.75])[:2]), 0.5),
+    Remedy("Pass one column", lambda: mrr(PAIRS, S), lambda: mrr(PAIRS["item"], S)),
+    Remedy("`.reindex`", lambda: ksm.evaluate("mrr", PAIRS["item"][::-1], pd.DataFrame(S)), lambda: ksm.evaluate("mrr", PAIRS["item"][::-1].reindex([0, 1]), pd.DataFrame(S))["mrr"]),
+    Remedy("`exclude=np.arange(len(queries))`", lambda: mrr(SAME_CLASS, ksm.EmbeddingScores(S, S)), lambda: mrr(SAME_CLASS, ksm.EmbeddingScores(S, S), exclude=np.arange(2)), 1),
+    Remedy("`layer.embeddings`", lambda: ksm.EmbeddingScores(S, keras.layers.Embedding(4, 4)), lambda: mrr(Y, ksm.EmbeddingScores(S, keras.layers.Embedding(4, 4, weights=np.eye(4)).embeddings))),
+    Remedy("the order of the arguments", lambda: ksm.from_table([1], ["user"], [2]), lambda: mrr(*ksm.from_table(["user"], [1], [2])[:2]), 1),
     Remedy("so transpose it", lambda: ksm.EmbeddingScores(np.eye(2), S), lambda: mrr(Y, ksm.EmbeddingScores(np.eye(2), S.T))),
     Remedy("a batch axis", lambda: ksm.EmbeddingScores([1, 0], S.T), lambda: mrr([1], ksm.EmbeddingScores([[1, 0]], S.T)), 0.5),
     Remedy("one number for each item", lambda: ksm.EmbeddingScores(np.eye(2), S.T, bias=[0, 0]), lambda: mrr(Y, ksm.EmbeddingScores(np.eye(2), S.T, bias=[0, 0, 0, -9])), 1),

@@ -141,7 +141,7 @@ def _p_values(
 def as_collection(metrics: Any, y_pred: Any) -> MetricCollection:
     if isinstance(metrics, MetricCollection):
         return metrics
-    given = [metrics] if isinstance(metrics, str | keras.metrics.Metric) else metrics
+    given = [metrics] if isinstance(metrics, str | type | keras.metrics.Metric) else metrics
     # These need the class count in advance, which here is at hand.
     stems = ("coverage", "gini")
     needs_count = isinstance(given, list | tuple) and any(

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from .._backend import containers
-from .._inputs import columns, numbering
+from .._inputs import columns, mixups, numbering
 from .._inputs.arguments import NAMES
 from .._inputs.pieces import Pieces
 from .._metrics.accuracy import StreamingAccuracy
@@ -64,7 +64,7 @@ class Run:
         one_of("verbose", verbose, "auto", 0, 1, 2)
         batch_size = None if batch_size is None else integer("batch_size", batch_size, minimum=1)
         numbering.check_alike(*batch[:2])
-        columns.check_order(**dict(zip(NAMES, batch, strict=True)), groups=groups)
+        mixups.check_order(**dict(zip(NAMES, batch, strict=True)), groups=groups)
         members = dict(zip(metrics._keys(), metrics.metrics, strict=True))
         planned = {
             name: metric

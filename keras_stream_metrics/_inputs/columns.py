@@ -26,18 +26,6 @@ def column(name: str, x: Any) -> np.ndarray:
     return array
 
 
-def check_order(**arguments: Any) -> None:
-    """Rows go by position. Two orders of one pandas index show that they do not line up."""
-    indexed = {name: x.index for name, x in arguments.items() if hasattr(x, "iloc")}
-    for (name, index), (other, theirs) in itertools.pairwise(indexed.items()):
-        if len(index) == len(theirs) and not index.equals(theirs) and index.isin(theirs).all():
-            raise ValueError(
-                f"`{name}` and `{other}` have the same pandas index in different orders, but rows "
-                "go by position. Line them up with `.reindex`. If their positions do match, pass "
-                "`.to_numpy()`."
-            )
-
-
 def numbers(name: str, x: Any) -> np.ndarray:
     """A column of floats that are no less precise than it was."""
     array = column(name, x)
@@ -47,8 +35,8 @@ def numbers(name: str, x: Any) -> np.ndarray:
     _refuse_missing(name, _are_missing(array))
     if array.dtype.kind not in "biufV":
         raise ValueError(
-            f"`{name}` must hold numbers. Received: {array[:3].tolist()}. The columns are the "
-            "query ids, the grades and the scores, in that order."
+            f"`{name}` must hold numbers. Received: {array[:3].tolist()}. Convert them, and check "
+            "the order of the arguments."
         )
     is_single = array.dtype.kind == "V" or np.can_cast(array.dtype, np.float32)  # "V" is bfloat16.
     return array.astype(np.float32 if is_single else np.float64, copy=False)
@@ -65,6 +53,9 @@ def factorize(name: str, x: Any, takes_none: bool = False) -> tuple[np.ndarray, 
         places = dict(zip(distinct, itertools.count()))
         codes = np.fromiter(map(places.__getitem__, values), np.int64, len(values))
         found = np.fromiter(distinct, object, len(distinct))
+    elif array.dtype.kind == "i" and len(array) and 0 <= array.min() <= array.max() < len(array):
+        is_held = np.bincount(array) > 0  # Counting takes a tenth of the time of a sort.
+        found, codes = np.flatnonzero(is_held).astype(array.dtype), (is_held.cumsum() - 1)[array]
     else:
         found, codes = np.unique(array, return_inverse=True)
     missing = _are_missing(found)

@@ -82,6 +82,11 @@ runtime.register_container(EmbeddingScores)
 
 
 def _dense(name: str, x: Any) -> Any:
+    if callable(x):
+        raise ValueError(
+            f"`{name}` must be an array or a tensor. Received: a {type(x).__name__}. Pass the "
+            "layer's output, or its table, such as `layer.embeddings` or `layer.weight`."
+        )
     if containers.is_strided(x) or isinstance(x, keras.Variable) or type(x) is np.ndarray:
         return x
     is_sparse = containers.is_scipy_matrix(x) or containers.fill(x) is not None

@@ -11,9 +11,13 @@ from .._backend import containers, runtime
 from .._backend.containers import Entries, Filled
 
 
+def is_frame(x: Any) -> bool:
+    return type(x).__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")
+
+
 def without_frame(x: Any) -> Any:
     """A pandas, polars or pyarrow object as an array. Anything else is left as it is."""
-    if type(x).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow"):
+    if not is_frame(x):
         return x
     array = np.asarray(x)
     is_one_column_of_lists = array.shape[1:] == (1,) and array.size and _is_list(array.flat[0])

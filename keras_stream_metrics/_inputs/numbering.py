@@ -10,7 +10,10 @@ def mark(y_true: Any, y_pred: Any, *parts: np.ndarray | list[Any]) -> None:
     """Gives SciPy matrices a digest of all that decides which row and column is which."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(repr(part).encode() if isinstance(part, list) else part.tobytes())
+        if isinstance(part, list):
+            digest.update("\0".join(map(str, part)).encode(errors="surrogatepass"))
+        else:
+            digest.update(part.data)
     for matrix in [y_true, *(y_pred.values() if type(y_pred) is dict else [y_pred])]:
         matrix.numbering = digest.digest()
 

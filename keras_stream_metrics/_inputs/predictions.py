@@ -37,7 +37,8 @@ def check_predictions(tensors: Tensors, layout: Layout, reading: Reading) -> Non
     if len(shape) < 2 or shape[-1] in (0, 1):
         raise ValueError(
             "`y_pred` must be scores `[rows..., classes]` with at least two classes. Received: "
-            f"shape {shape}. Give a single row a batch axis. For one score a row, use "
+            f"shape {shape}. Give a single row a batch axis. For the columns of a table, use "
+            "`ksm.from_table`. For one score a row, use "
             "`StreamingAccuracy(threshold=0.5)` on a probability, or "
             "`StreamingAccuracy(threshold=0)` on a logit."
         )

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._backend import Tensor, containers, ops, runtime
+from .._inputs import mixups
 from .._inputs.arguments import Layout, Tensors, to_tensors
 from .._inputs.listed_scores import as_listed
 from .._inputs.pieces import Piece, Pieces
@@ -78,9 +79,10 @@ class Plan:
 
     def listed(self, y_true: Any, y_pred: Any, weights: Any, exclude: Any) -> Any:
         """The batch with sparse or uneven scores in one form, or `None` if it has no such."""
-        found = (
-            as_listed(y_true, y_pred, exclude, self._label_formats) if self._label_formats else None
-        )
+        if not self._label_formats:  # Nothing reads scores.
+            return None
+        mixups.check_batch(y_true, y_pred, exclude)
+        found = as_listed(y_true, y_pred, exclude, self._label_formats)
         return found and (*found[:2], weights, found[2])
 
     def results(self, state: list[Tensor]) -> tuple[list[Tensor], Tensor]:
