@@ -55,9 +55,6 @@ class JaxOps(XlaOps):
         scores = jnp.matmul(queries, items.T, precision="highest", preferred_element_type="float32")
         return scores if bias is None else scores + bias
 
-    def row_products(self, queries: Tensor, items: Tensor) -> Tensor:
-        return jnp.einsum("rw,rcw->rc", queries, items, precision="highest")
-
     def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
         if count == 1:
             return super().map(function, count)

@@ -76,17 +76,12 @@ class TensorFlowOps(XlaOps):
     def product(self, queries: Tensor, items: Tensor, bias: Tensor | None) -> Tensor:
         queries, items = self._product_operands(queries, items)
         if _under_xla():
-            scores = _exact_dot(queries, items, batch_axes=[])
+            scores = _exact_dot(queries, items)
         else:  # Only a process-wide switch turns TF32 off, and float64 is never lowered.
             lowers = tf.test.is_built_with_cuda() and not self.targets_cpu()
             wide = [tf.cast(x, "float64" if lowers else "float32") for x in (queries, items)]
             scores = tf.cast(tf.matmul(*wide, transpose_b=True), "float32")
         return scores if bias is None else scores + bias
-
-    def row_products(self, queries: Tensor, items: Tensor) -> Tensor:
-        if not _under_xla():
-            return super().row_products(queries, items)
-        return _exact_dot(queries, items, batch_axes=[0])
 
     def map(self, function: Callable[[Any], dict[str, Tensor]], count: Any) -> dict[str, Tensor]:
         if tf.executing_eagerly() or (isinstance(count, int) and count == 1):
@@ -107,17 +102,14 @@ class TensorFlowOps(XlaOps):
         return [tf.ensure_shape(x, shape[:-1]) for x in results]
 
 
-def _exact_dot(queries: Tensor, items: Tensor, batch_axes: list[int]) -> Tensor:
+def _exact_dot(queries: Tensor, items: Tensor) -> Tensor:
     """`tf.matmul` would use TF32 on a GPU."""
     axes = xla_data_pb2.DotDimensionNumbers(
-        lhs_contracting_dimensions=[1],
-        rhs_contracting_dimensions=[items.shape.rank - 1],
-        lhs_batch_dimensions=batch_axes,
-        rhs_batch_dimensions=batch_axes,
+        lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[1]
     )
     exact = xla_data_pb2.PrecisionConfig(operand_precision=["HIGHEST"] * 2)
     scores = xla.dot_general(queries, items, axes, exact, tf.float32, use_v2=True)
-    return tf.ensure_shape(scores, (queries.shape[0], items.shape[-2]))
+    return tf.ensure_shape(scores, (queries.shape[0], items.shape[0]))
 
 
 @functools.cache

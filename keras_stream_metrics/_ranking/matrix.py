@@ -1,20 +1,25 @@
 """Scores that are stored: for every class, or for a list of classes in each row."""
 
 import math
+from collections.abc import Sequence
 
 from .._backend import Tensor, ops
 from .._inputs.batch import ListedScores
 from .._inputs.ids import as_columns, within
 from .._kernels import Counts, Exclusion, TopK, kernels_for
 from .labels import is_excluded
-from .scores import Scores
+from .scores import Request, Scores
 
 
 class ScoreMatrix(Scores):
-    """Scores `[rows, classes]`. With `ties`, a selection also says which of its scores tie."""
+    """Scores `[rows, classes]`."""
 
-    def __init__(self, values: Tensor, excluded: Exclusion, ties: bool) -> None:
-        self._values, self._excluded, self._ties = values, excluded, ties
+    _candidates: Tensor = None
+
+    def __init__(self, values: Tensor, excluded: Exclusion, requests: Sequence[Request]) -> None:
+        self._values, self._excluded = values, excluded
+        self._ties = any(request.ties for request in requests)
+        self._counts_candidates = any(request.reads_candidates for request in requests)
         self._kernels = kernels_for(values)
         self.classes = self.width = ops.shape(values)[1]
 
@@ -26,18 +31,31 @@ class ScoreMatrix(Scores):
         own = ops.take(self._values, columns)
         found = (ids == ops.cast(columns, ops.dtype(ids))) & (own > -math.inf)
         ids = ops.where(found, columns, -1)
-        counts = self._kernels.count_ahead(self._values, self._excluded, own, ids, k, ties)
-        return found, ids, counts
+        if not (self._counts_candidates and k == self.width):
+            return found, ids, self._count_ahead(own, ids, k, ties)
+        # One more item in the same read spares a read for `candidates`.
+        pairs = zip(self._behind_all(), (own, ids), strict=True)
+        own, with_last = (ops.concatenate([ops.cast(x, ops.dtype(y)), y], axis=1) for x, y in pairs)
+        has_nan, ahead, tied = self._count_ahead(own, with_last, k, ties)
+        self._candidates = ahead[:, 0]
+        return found, ids, Counts(has_nan, ahead[:, 1:], tied if tied is None else tied[:, 1:])
+
+    def _count_ahead(self, pivots: Tensor, ids: Tensor, k: int, ties: bool) -> Counts:
+        return self._kernels.count_ahead(self._values, self._excluded, pivots, ids, k, ties)
+
+    def _behind_all(self) -> tuple[Tensor, Tensor]:
+        """A score and an id that every candidate is ahead of, and no other item."""
+        shape = ops.sizes(self._values)[0], 1
+        lowest = ops.full(shape, -math.inf, ops.dtype(self._values))
+        return lowest, ops.full(shape, 0, ops.index_dtype)
 
     def counting_limit(self, k: int, ties: bool) -> int:
         return self._kernels.counting_limit(self.width, k, ties)
 
     def candidates(self) -> Tensor:
-        shape = ops.sizes(self._values)[0], 1
-        lowest = ops.full(shape, -math.inf, ops.dtype(self._values))
-        first = ops.full(shape, 0, ops.index_dtype)  # No equal score stands ahead of this id.
-        arguments = self._values, self._excluded, lowest, first, self.width, False
-        return self._kernels.count_ahead(*arguments).ahead[:, 0]
+        if self._candidates is not None:
+            return self._candidates
+        return self._count_ahead(*self._behind_all(), self.width, False).ahead[:, 0]
 
     def ties_with_last(self, ids: Tensor | None, top: Tensor) -> Tensor:
         def keys_at(ids: Tensor) -> Tensor:
@@ -55,8 +73,10 @@ class ScoreMatrix(Scores):
 class ScoreLists(ScoreMatrix):
     """A matrix of each row's stored entries, whose places stand for rising ids."""
 
-    def __init__(self, scores: ListedScores, excluded: Exclusion, ties: bool) -> None:
-        super().__init__(scores.values, Exclusion(mask=is_excluded(excluded, scores.ids)), ties)
+    def __init__(
+        self, scores: ListedScores, excluded: Exclusion, requests: Sequence[Request]
+    ) -> None:
+        super().__init__(scores.values, Exclusion(mask=is_excluded(excluded, scores.ids)), requests)
         self._ids, self.classes = scores.ids, scores.classes
 
     def _ids_at(self, places: Tensor) -> Tensor:

@@ -40,10 +40,10 @@ def _is_scanned(batch: Batch) -> bool:
 
 
 def _source(batch: Batch, requests: list[Request]) -> Scores | None:
-    scores, ties = batch.scores, any(request.ties for request in requests)
+    scores = batch.scores
     if _is_scanned(batch):
         return ScannedEmbeddings(scores, batch.excluded, batch.labels[0], requests)
     if isinstance(scores, ListedScores):
-        return ScoreLists(scores, batch.excluded, ties)
+        return ScoreLists(scores, batch.excluded, requests)
     scores = full_matrix(scores) if isinstance(scores, Embeddings) else scores
-    return None if scores is None else ScoreMatrix(scores, batch.excluded, ties)
+    return None if scores is None else ScoreMatrix(scores, batch.excluded, requests)

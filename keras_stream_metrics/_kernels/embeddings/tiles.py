@@ -131,8 +131,7 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
         scores = scores if own.scale is None else scores * own.scale
         return {"scores": scores if own.bias is None else scores + own.bias}
 
-    rows = max(
-        1, min(ids.shape[0], tiling.elements // (2 * ids.shape[1] * embeddings.items.shape[1]))
-    )
+    of_a_row = ids.shape[1] * embeddings.items.shape[1]
+    rows = max(1, min(ids.shape[0], max(tiling.elements // 2, 2**21) // of_a_row))
     scores = by_rows(of_rows, rows, embeddings.queries, ids)["scores"]
     return ops.where((ids >= 0) & (ids < embeddings.items.shape[0]), scores, -math.inf)

@@ -65,7 +65,8 @@ def choose(
 def _block_size(items: int, width: int, depth: int) -> int | None:
     """The size that balances selecting among the blocks with scoring the best ones again."""
     sizes = (x for x in (512, 256, 128, 64, 32) if x * x * max(width, 16) * depth <= 40 * items)
-    return next(sizes, None) if depth else None
+    # Beside any width, it pays to score 1/256 of the items again.
+    return next(sizes, 32 if 256 * 32 * depth <= items else None) if depth else None
 
 
 def _evenly(count: int, most: int, multiple: int) -> int:
