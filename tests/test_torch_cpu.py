@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import keras_stream_metrics as ksm
+from keras_stream_metrics._backend import ops
 
 from .support import (
     as_batch,
@@ -135,3 +136,13 @@ def test_a_loop_is_compiled_once_if_it_can_be_kept_on_disk(can_write, tmp_path, 
     monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / ("x" if can_write else "file/x")))
     assert [loops.block_peaks.__wrapped__(False).cache_hits for _ in range(2)] == [0, can_write]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "bool"])
+def test_a_large_tensor_is_transposed_in_strips(dtype):
+    import torch
+
+    x = (torch.arange(2 * 5_003 * 117).view(2, 5_003, 9, 13) % 251).to(getattr(torch, dtype))
+    found = ops.with_axis_last(x, 1)
+    assert found.is_contiguous()
+    assert torch.equal(found, x.movedim(1, -1))

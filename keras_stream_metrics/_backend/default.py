@@ -74,6 +74,10 @@ class Ops:
     def arange(self, size: Any) -> Tensor:
         return keras.ops.arange(size, dtype=self.index_dtype)
 
+    def with_axis_last(self, x: Tensor, axis: int) -> Tensor:
+        """`moveaxis`, for a tensor that is then read row by row."""
+        return self.moveaxis(x, axis, len(x.shape) - 1)
+
     def cast(self, x: Tensor, dtype: str) -> Tensor:
         return keras.ops.cast(self.rounded(x), dtype)
 

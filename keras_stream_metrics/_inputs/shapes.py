@@ -54,7 +54,7 @@ def with_classes_last(tensors: Tensors, layout: Layout, axis: int) -> Tensors:
                 )
             on_axis = own[axis] is not None and own[axis] >= (own[-1] or 0)
         for key in {name, f"{name}_present"} & tensors.keys() if on_axis else ():
-            moved[key] = ops.moveaxis(tensors[key], axis, last)
+            moved[key] = ops.with_axis_last(tensors[key], axis)
     return moved
 
 
