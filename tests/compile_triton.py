@@ -8,7 +8,7 @@ from keras_stream_metrics._kernels.torch import triton_scores, triton_sums
 
 TARGETS = [GPUTarget("cuda", 80, 32), GPUTarget("cuda", 90, 32), GPUTarget("hip", "gfx942", 64)]
 POINTERS = {
-    "*fp32": "peaks values bias state sums weights",
+    "*fp32": "peaks values bias state sums weights lowest largest",
     "*i32": "bits counts totals",
     "*i64": "blocks ids highest source last_group",
     "*i8": "mask",
@@ -25,6 +25,7 @@ OWN = {
     triton_scores.read_blocks: {},
     triton_scores.count_ahead: {"items": "i32"},
     triton_scores.finish: {},
+    triton_scores.summarize_grades: {"min_grade": "fp32"},
     triton_scores.product_peaks: {"DEPTH": 100, "STEP": 32},
     triton_sums.summarize_ids: {"counts": "*fp32"},
     triton_sums.add_rows: {},
@@ -34,6 +35,7 @@ OWN = {
 for kernel, own in OWN.items():
     for target, dtype in zip(TARGETS, ("fp32", "bf16", "fp16"), strict=True):
         has_options = dtype != "fp32"
+        dtype = "i1" if kernel is triton_scores.summarize_grades and dtype == "bf16" else dtype
         dtype = "fp16" if kernel is triton_scores.product_peaks and not has_options else dtype
         known = {name: kind for kind, names in POINTERS.items() for name in names.split()}
         known |= dict.fromkeys(FLOATS.split(), f"*{dtype}") | CONSTANTS

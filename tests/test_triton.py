@@ -218,6 +218,28 @@ def test_sum_elements(dtype, given, weighted, ignored, gpu):
     }
 
 
+@pytest.mark.parametrize(
+    ("dtype", "excluded"),
+    [(torch.float32, None), (torch.bool, "mask"), (torch.int64, "ids"), (torch.float16, "shared")],
+    ids=str,
+)
+def test_summarize_grades(dtype, excluded, gpu):
+    scores, excluded, *_ = on_device(4_500, torch.float32, excluded, "transposed")
+    scores[0] = scores[0].abs() + 1
+    scores[1, 4_321] = torch.nan
+    grades = (scores if dtype.is_floating_point else scores.nan_to_num(0, 9, -9)).to(dtype)
+    found, wanted = (x.summarize_grades(grades, excluded, 0.7) for x in (gpu, portable))
+    np.testing.assert_array_equal(*(torch.stack(x[1:]).cpu() for x in (found, wanted)))
+    clean = ~wanted[1].isnan()
+    assert found[0][clean].tolist() == wanted[0][clean].tolist()
+
+
+def test_dense_labels_take_few_operations(gpu):
+    with keras.device("meta"):
+        metric, scores = ksm.RecallAtK(10), torch.empty(256, 50_257, device="meta")
+        assert len(operations_of(lambda: metric.update_state(scores, scores))) <= 90
+
+
 def test_without_a_driver_a_gpu_gets_the_plain_kernels():
     from keras_stream_metrics._kernels import torch as kernels
 

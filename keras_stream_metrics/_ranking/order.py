@@ -11,7 +11,7 @@ from .labels import Labels
 type Gain = Callable[[Tensor, Tensor], Tensor]
 
 
-def sum_where(mask: Cutoffs, amounts: Tensor) -> Tensor:
+def sum_where(mask: Tensor, amounts: Tensor) -> Tensor:
     """For each slot i, the sum of `amounts` over the slots j with `mask[:, i, j]`."""
     return ops.sum(ops.where(mask, amounts[:, None, :], 0.0), axis=2)
 

@@ -12,7 +12,7 @@ from . import plain, selection
 from . import triton_scores as kernels
 from .gpu_sums import add_rows, sum_elements, summarize_ids
 from .operators import as_one_call, empty, launch, operator
-from .plain import find_repeats, match, segment_add, summarize_grades, tile_size
+from .plain import find_repeats, match, segment_add, tile_size
 from .reader import Reader, Selection
 
 _TILE = 4096  # Scores that a program holds at once.
@@ -52,6 +52,12 @@ def product_peaks(
     ids, mask = excluded
     bits = None if ids is None else _mark_bits(ids, len(items))[0]
     return _product_peaks(queries.contiguous(), items.contiguous(), bias, mask, bits, size)
+
+
+def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
+    source = _TritonReader(grades, excluded).source
+    lowest, largest, counts = _grades_on_gpu(*source, float(min_grade))
+    return lowest.amin(1), largest.amax(1), counts.sum(1)
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
@@ -172,6 +178,17 @@ def _count_on_gpu(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *wan
         step,
     )
     launch(kernels.count_ahead, grid, *_where_to_read(scores, mask, bits), *arguments)
+
+
+@operator(
+    f"({_SOURCE}, float min_grade) -> (Tensor, Tensor, Tensor)",
+    lambda grades, *_: empty(
+        grades, -(-grades.shape[1] // _TILE), torch.float32, torch.float32, torch.int32
+    ),
+)
+def _grades_on_gpu(outputs: Any, grades: Tensor, mask: Tensor, bits: Tensor, least: float) -> None:
+    source = _where_to_read(grades, mask, bits)
+    launch(kernels.summarize_grades, (outputs[0].numel(),), *source, least, *outputs, _TILE)
 
 
 @operator(

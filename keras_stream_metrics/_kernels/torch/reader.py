@@ -99,7 +99,8 @@ def _falling(values: Tensor, k: int) -> list[Tensor]:
 
 def comparable(scores: Tensor) -> Tensor:
     """Few operations take 8-bit floats."""
-    return scores.bfloat16() if scores.itemsize == 1 else ops.rounded(scores)
+    is_8_bit_float = scores.itemsize == 1 and scores.is_floating_point()
+    return scores.bfloat16() if is_8_bit_float else ops.rounded(scores)
 
 
 def _candidates(scores: Tensor, mask: Tensor | None) -> Tensor:

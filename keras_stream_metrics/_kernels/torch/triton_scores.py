@@ -114,6 +114,24 @@ def count_ahead(
 
 
 @triton.jit
+def summarize_grades(
+    scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
+    min_grade, lowest, largest, counts, STEP: tl.constexpr,
+):  # fmt: skip
+    """For each span of dense labels. What is excluded has the grade 0, and a NaN is the largest."""
+    part, parts = tl.program_id(0).to(tl.int64), tl.cdiv(width, STEP)
+    row, column = part // parts, part % parts * STEP + tl.arange(0, STEP)
+    inside = column < width
+    kept = _is_kept((mask, mask_row_stride, mask_stride, bits, bits_stride), row, column, inside)
+    x = tl.load(scores + row * row_stride + column * stride, kept, other=0).to(tl.float32)
+    has_nan = tl.max((x != x).to(tl.int32), 0) > 0
+    highest = tl.max(tl.where(inside, x, float("-inf")), 0)
+    tl.store(lowest + part, tl.min(tl.where(inside, x, float("inf")), 0))
+    tl.store(largest + part, tl.where(has_nan, float("nan"), highest))
+    tl.store(counts + part, tl.sum((inside & (x >= min_grade)).to(tl.int32), 0))
+
+
+@triton.jit
 def finish(
     scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
     peaks, counts, values, ids, last_group, has_nan,
