@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help='a regex over "group: case", such as headline')
     parser.add_argument("--seconds", type=float, default=0.4, help="spent on each entrant")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
-    parser.add_argument("--publish", type=Path, help="a folder for the table and the chart")
+    parser.add_argument("--publish", type=Path, help="a folder for the tables and the chart")
     parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.worker:
@@ -38,9 +38,7 @@ def main() -> None:
             subprocess.run(command, env=os.environ | {"KERAS_BACKEND": backend}, check=True)
             results[backend] = json.loads(path.read_text())
     if arguments.publish:
-        table = f"{report.tables(results)}\nSeed of this run: {arguments.seed}.\n"
-        (arguments.publish / "table.md").write_text(table)
-        report.chart(results, arguments.publish / "chart.png")
+        report.publish(results, arguments.seed, arguments.publish)
 
 
 def run_cases(arguments: argparse.Namespace) -> None:
@@ -51,7 +49,7 @@ def run_cases(arguments: argparse.Namespace) -> None:
         title = f"{case.group}: {case.name}"
         if re.search(arguments.only, title) and interfaces.exists(case.interface):
             results.append(measure.measure(case, rng, arguments.seconds))
-            figures = report.cell(results[-1]).replace("<br>", "; ")
+            figures = "; ".join(f"{x} {y}" for x, y in report.figures(results[-1]).items())
             print(f"{interfaces.BACKEND:10} {title:48} {figures}", flush=True)
     arguments.worker.write_text(json.dumps(results))
 

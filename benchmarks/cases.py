@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
-TOP_K, READ, KERAS_PRECISION = "bare top-k", "one read", "keras Precision"
-EMPTY_STEP, INDEX_TIES = "an empty step", "index ties"
+TOP_K, READ, KERAS_PRECISION = "bare top-k", "one read", "Keras Precision"
+EMPTY_STEP, INDEX_TIES, NO_GUARDS = "an empty step", "index ties", "no guards"
 CHUNKED_LOOP, FAISS, CUTOFF_10 = "a chunked loop", "faiss", "k = 10"
+BATCHED_TOP_K, PANDAS, PYTREC_EVAL = "bare top-k in batches", "pandas", "pytrec_eval"
+UPDATE_LOOP, ONE_EVALUATION, PRECISION = "a loop of updates", "evaluate", "PrecisionAtK"
+# Against these, our cost is shown; against the rest, our speed-up.
+YARDSTICKS = {READ, EMPTY_STEP, "no metric"}
+YARDSTICKS |= {CUTOFF_10, INDEX_TIES, NO_GUARDS, ONE_EVALUATION, PRECISION, UPDATE_LOOP}
 FIVE_MEASURES = tuple(
     f"{stem}@{k}" for stem in ("precision", "recall", "hit_rate", "map", "ndcg") for k in (1, 5, 10)
 )
@@ -28,7 +33,8 @@ class Case:
     excluded: int = 0
     width: int = 0  # Of embeddings, which then stand for the scores.
     steps: int = 0  # Splits the rows into sequences of this length.
-    form: str = "ids"  # Or "dense", "graded", "packed", "retrieved" and "elements".
+    # Or "dense", "graded", "packed", "retrieved", "elements", "table", "trec" and "sparse".
+    form: str = "ids"
     dtype: str = "float32"
     pattern: str = "random"  # Or "tied", "rising" and "falling".
     weighted: bool = False
@@ -36,6 +42,9 @@ class Case:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     interface: str = "step"
     rivals: tuple[str, ...] = (TOP_K, READ)
+
+    def names(self) -> list[str]:
+        return [x.replace("@k", f"@{self.k}") for x in self.metrics]
 
 
 def _size(group: str, rows: int, classes: int, **rest: Any) -> Case:
@@ -51,6 +60,7 @@ def _embedded(rows: int, items: int, width: int, note: str = "", **rest: Any) ->
 def embedding_cases() -> Iterator[Case]:
     yield _embedded(1_001, 250_007, 64, "k = 20", k=20)
     yield _embedded(500, 1_000_003, 32)
+    yield _embedded(4_096, 2_000_003, 32, rivals=())
     yield _embedded(509, 100_003, 256)
     yield _embedded(251, 100_003, 768)
     yield _embedded(1_001, 20_011, 48)
@@ -63,6 +73,40 @@ def embedding_cases() -> Iterator[Case]:
     yield _embedded(*size, "cosine", options={"similarity": "cosine"})
     yield _embedded(*size, "15 metrics", metrics=FIVE_MEASURES)
     yield _embedded(*size, "NumPy input", interface="numpy")
+    yield _embedded(*size, "evaluate", interface="ksm.evaluate")
+
+
+def evaluation_cases() -> Iterator[Case]:
+    metrics = ("ndcg@k", "recall@k")
+    for rows, classes in (301, 101), (3_001, 20_011), (200_003, 101):
+        for name, interface, rivals in [
+            ("evaluate", "ksm.evaluate", (BATCHED_TOP_K, UPDATE_LOOP)),
+            ("100 groups", "groups", (ONE_EVALUATION,)),
+            ("compare 2 models", "compare", (ONE_EVALUATION,)),
+            ("callback", "callback", (ONE_EVALUATION,)),
+        ]:
+            name, options = (
+                f"{rows:,} x {classes:,}, {name}",
+                {"interface": interface, "rivals": rivals},
+            )
+            yield Case("evaluations", name, rows, classes, labels=4, metrics=metrics, **options)
+
+    for name, rows, classes, form, rivals in [
+        ("table of 10,000 rows", 200, 50, "table", (PANDAS,)),
+        ("table of 1M rows", 10_000, 100, "table", (PANDAS,)),
+        ("table of 10M rows", 100_000, 100, "table", ()),
+        ("one query of 200,000 among 80,000 of ten", 80_000, 12, "table", (PANDAS,)),
+        ("run of 50 x 100", 50, 100, "trec", (PYTREC_EVAL,)),
+        ("run of 1,000 x 1,000", 1_000, 1_000, "trec", (PYTREC_EVAL,)),
+        ("sparse, 10,007 x 100 of 3M classes", 10_007, 3_000_017, "sparse", ()),
+    ]:
+        options = {"form": form, "rivals": rivals, "long_tailed": name.startswith("one query")}
+        yield Case("tables", name, rows, classes, metrics=("ndcg@k",), **options)
+
+    yield Case("first call", "precision")
+    yield Case("first call", "15 metrics", metrics=FIVE_MEASURES)
+    yield Case("first call", "embeddings", form="embeddings", metrics=("recall@k",))
+    yield Case("first call", "table", form="table", metrics=("ndcg@k",))
 
 
 def gpu_cases() -> Iterator[Case]:
@@ -74,7 +118,7 @@ def gpu_cases() -> Iterator[Case]:
     yield Case(group, "4,096 x 50,257, 15 metrics", 4_096, metrics=FIVE_MEASURES)
     for size in (4_096, 1_000_003, 64), (4_096, 8_388_608, 128):
         yield _embedded(*size, "bfloat16", dtype="bfloat16", rivals=(CHUNKED_LOOP,))
-    one_label = {"k": 5, "labels": 1, "metrics": ("hit_rate@k",), "rivals": ("keras TopKAccuracy",)}
+    one_label = {"k": 5, "labels": 1, "metrics": ("hit_rate@k",), "rivals": ("Keras TopKAccuracy",)}
     yield _size(group, 1_024, 1_000, **one_label)
     yield Case(
         group, "1,024 x 1,000, torch.compile", 1_024, 1_000, interface="torch.compile", **one_label
@@ -83,7 +127,7 @@ def gpu_cases() -> Iterator[Case]:
 
 def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("headline", "256 x 50,257", rivals=(TOP_K, READ, KERAS_PRECISION))
-    yield Case("headline", "15 metrics", metrics=FIVE_MEASURES, rivals=(TOP_K, "PrecisionAtK"))
+    yield Case("headline", "15 metrics", metrics=FIVE_MEASURES, rivals=(TOP_K, PRECISION))
 
     for classes in (10, 100, 1_000, 4_001, 8_191, 15_013, 50_257, 131_071, 500_009, 2_000_003):
         yield _size(
@@ -101,7 +145,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("depth and labels", "k = 100, 100 labels", k=100, labels=100)
     for labels in (1, 100, 1_000):
         yield Case(
-            "depth and labels", f"recall, {labels:,} labels", labels=labels, metrics=("recall@k",)
+            "depth and labels", f"recall, lists of {labels:,}", labels=labels, metrics=("recall@k",)
         )
     yield Case(
         "depth and labels",
@@ -127,9 +171,8 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case(
             "inputs", name, labels=labels, long_tailed=True, form="packed", metrics=("ndcg@k",)
         )
-    yield Case(
-        "inputs", "multi-hot, 30,000", classes=30_000, form="dense", rivals=(TOP_K, KERAS_PRECISION)
-    )
+    rivals = (TOP_K, KERAS_PRECISION)
+    yield Case("inputs", "multi-hot, 128 x 30,011", 128, 30_011, form="dense", rivals=rivals)
     yield Case("inputs", "NDCG, graded, 30,000", classes=30_000, form="graded", metrics=("ndcg@k",))
     yield Case(
         "inputs",
@@ -150,8 +193,16 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
         "r_precision",
     ):
         yield Case("metrics", text, metrics=(text,))
-    for text in ("coverage@k", "psp@k", "psndcg@k"):
+    for text in ("map@r", "coverage@k", "gini@k", "popularity@k", "psp@k", "psr@k", "psndcg@k"):
         yield Case("metrics", text, metrics=(text,))
+    for text in ("auc", "mean_rank"):
+        for labels in (1, 10):
+            yield Case(
+                "metrics",
+                f"{text}, {labels} label{'s' * (labels > 1)}",
+                labels=labels,
+                metrics=(text,),
+            )
     yield Case("metrics", "mrr, 1 label", labels=1, metrics=("mrr",))
     yield Case(
         "metrics",
@@ -185,10 +236,19 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             "options",
             f"{option}={value}",
             options={option: value},
-            rivals=(TOP_K, READ, "PrecisionAtK"),
+            rivals=(TOP_K, READ, PRECISION),
         )
     yield Case("options", "macro, multi-hot", form="dense", options={"average": "macro"})
     yield Case("options", "macro, 32 x 1,000,003", 32, 1_000_003, options={"average": "macro"})
+
+    for rows, classes in (32, 100), (256, 50_257):
+        yield _size("guards", rows, classes, metrics=("recall@k",), rivals=(NO_GUARDS,))
+    for batch, classes, steps, k in (8, 19, 65_536, 1), (16, 1_003, 197, 5), (4, 50_257, 64, 5):
+        name, shape = f"{batch} x {classes:,} x {steps:,}, k = {k}", (batch * steps, classes, k, 1)
+        options = {"steps": steps, "metrics": ("hit_rate@k",), "options": {"axis": 1}}
+        yield Case("classes on axis 1", name, *shape, **options)
+    for rows, classes in (32, 100), (256, 50_257):
+        yield _size("ksm.v1", rows, classes, interface="v1", rivals=(TOP_K, "tf.compat.v1"))
 
     yield _size("built-ins", 32, 100, k=5, labels=3, rivals=(KERAS_PRECISION,))
     for classes in (1_000, 10_007, 50_257):
@@ -199,14 +259,14 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             k=5,
             labels=1,
             metrics=("hit_rate@k",),
-            rivals=("keras TopKAccuracy",),
+            rivals=("Keras TopKAccuracy",),
         )
     accuracy = {
         "rows": 1_000,
         "classes": 4_001,
         "form": "elements",
         "metrics": ("streaming_accuracy",),
-        "rivals": ("keras Accuracy",),
+        "rivals": ("Keras Accuracy",),
     }
     yield Case("built-ins", "4M int32 elements", dtype="int32", **accuracy)
     yield Case("built-ins", "4M float32 elements", **accuracy)
@@ -231,7 +291,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             name,
             metrics=FIVE_MEASURES,
             interface=interface,
-            rivals=(TOP_K, "PrecisionAtK"),
+            rivals=(TOP_K, PRECISION),
         )
     for interface in ("evaluate", "fit"):
         yield Case(
@@ -240,7 +300,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
             rows=128,
             labels=1,
             interface=interface,
-            rivals=("no metric", "keras TopKAccuracy"),
+            rivals=("no metric", "Keras TopKAccuracy"),
         )
 
     for dtype in ("float32", "bfloat16"):
@@ -257,6 +317,7 @@ def all_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("ties", "precision, hundreds tied", pattern="tied", rivals=(INDEX_TIES,))
 
     yield from embedding_cases()
+    yield from evaluation_cases()
 
     peers = ("tf.compat.v1", "keras-rs", "metrax", "torchmetrics", "torcheval")
     yield Case("peers", "64 x 50,257", rows=64, rivals=(TOP_K, KERAS_PRECISION, *peers))

@@ -55,5 +55,8 @@ def make(case: Case, rng: np.random.Generator) -> Data:
     if case.form == "retrieved":
         return data._replace(predictions=np.argsort(-scores)[:, : case.k].astype(np.int32))
     if case.steps:
-        return Data(*(x if x is None else x.reshape(-1, case.steps, *x.shape[1:]) for x in data))
+        data = Data(*(x if x is None else x.reshape(-1, case.steps, *x.shape[1:]) for x in data))
+    if "axis" in case.options:
+        scores = np.ascontiguousarray(data.scores.swapaxes(1, 2))
+        return data._replace(labels=data.ids[..., 0], predictions=scores, scores=scores)
     return data

@@ -34,7 +34,7 @@ def entrants(case: Case, rng: np.random.Generator) -> dict[str, Entrant]:
 
 
 def _ours(case: Case, queries: Any, items: Any, labels: Any, excluded: Any) -> Entrant:
-    metric = ksm.MetricCollection([x.replace("@k", f"@{case.k}") for x in case.metrics])
+    metric = ksm.MetricCollection(case.names())
     vectors = (place(x, case.interface, case.dtype) for x in (queries, items))
     arguments = {
         "y_true": place(labels, case.interface),

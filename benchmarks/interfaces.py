@@ -38,8 +38,8 @@ def wait(outputs: list[Any]) -> None:
         import jax
 
         jax.block_until_ready(outputs)
-    else:  # These run their calls in order.
-        keras.ops.convert_to_numpy(keras.tree.flatten(outputs[-1])[0])
+    elif keras.ops.is_tensor(last := keras.tree.flatten(outputs[-1])[-1]):
+        keras.ops.convert_to_numpy(last)  # These run their calls in order.
 
 
 def of_function(function: Callable[..., Any], interface: str, *arguments: Any) -> Call:

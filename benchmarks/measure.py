@@ -4,15 +4,15 @@ import ctypes
 import math
 import re
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
-from . import embeddings, rivals
+from . import embeddings, evaluations, rivals
 from .cases import Case
 from .interfaces import Call, wait
 
@@ -21,26 +21,29 @@ _BURST_SECONDS = 0.005
 
 
 def measure(case: Case, rng: np.random.Generator, seconds: float) -> dict[str, Any]:
-    others = (embeddings if case.width else rivals).entrants(case, rng)
+    found = {"group": case.group, "name": case.name, "classes": case.classes}
+    if case.group == "first call":
+        return found | {"milliseconds": {"ours": _first_call(case)}, "peak_megabytes": None}
+    is_whole = case.group in ("evaluations", "tables")
+    others = (evaluations if is_whole else embeddings if case.width else rivals).entrants(case, rng)
     ours = others.pop("ours")
-    first_call = _time(ours.call)
     milliseconds = _interleaved(
         {"ours": ours.call} | {n: e.call for n, e in others.items()}, seconds
     )
     for name, other in others.items():
         if ours.value and other.value:
-            theirs, own = (keras.ops.convert_to_numpy(x()) for x in (other.value, ours.value))
+            theirs, own = (float(x()) for x in (other.value, ours.value))
             np.testing.assert_allclose(
                 theirs, own, rtol=1e-3 if case.width else 1e-4, err_msg=f"{name} differs"
             )
-    return {
-        "group": case.group,
-        "name": case.name,
-        "classes": case.classes,
-        "milliseconds": milliseconds,
-        "first_call_seconds": first_call,
-        "peak_megabytes": _peak_megabytes(ours.call),
-    }
+    return found | {"milliseconds": milliseconds, "peak_megabytes": _peak_megabytes(ours.call)}
+
+
+def _first_call(case: Case) -> float:
+    """The second of two processes, which finds what the first left on disk."""
+    command = [sys.executable, "-m", "benchmarks.first_call", case.form, *case.names()]
+    printed = [subprocess.check_output(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+    return 1000 * float(printed[1].split()[-1])
 
 
 def _time(call: Call, times: int = 1) -> float:
@@ -53,12 +56,12 @@ def _time(call: Call, times: int = 1) -> float:
 def _interleaved(calls: dict[str, Call], seconds: float) -> dict[str, float]:
     """Median times from rounds in turn, so that drift in the machine hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for call in calls.values():
-        _time(call)
-    first = {name: _time(call) for name, call in calls.items()}
+    first = {name: min(_time(call), _time(call)) for name, call in calls.items()}
     bursts = {name: math.ceil(_BURST_SECONDS / time) for name, time in first.items()}
     for _ in range(5 if max(first.values()) < 1 else 3):
         for name, call in calls.items():
+            if first[name] < 0.1:  # JAX frees the last entrant's memory in the next call.
+                _time(call)
             stop = time.perf_counter() + seconds / 5
             samples[name].append(_time(call, bursts[name]))
             while time.perf_counter() < stop:

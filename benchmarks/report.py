@@ -1,62 +1,108 @@
-"""Results as a Markdown table and a chart."""
+"""Results as Markdown tables, with one figure to a cell, and as a chart."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .cases import CUTOFF_10, EMPTY_STEP, INDEX_TIES, READ, TOP_K
+from . import cases
 
 Results = dict[str, list[dict[str, Any]]]  # By backend.
+Key = tuple[str, str, str]  # The group, the case and what is measured.
 
-# Against these, our cost is shown; against the rest, our speed-up.
-_YARDSTICKS = (READ, CUTOFF_10, EMPTY_STEP, INDEX_TIES, "PrecisionAtK", "no metric")
+_BACKENDS = {"jax": "JAX", "tensorflow": "TensorFlow", "torch": "PyTorch"}
+_NOTABLE_MEGABYTES = 32
+_TOP_K, _READS = f"speed-up over {cases.TOP_K}", f"cost against {cases.READ}"
+_LOOP, _FAISS = (f"speed-up over {x}" for x in (cases.CHUNKED_LOOP, cases.FAISS))
+# What the short page shows: a group, a part of each case's name, and the figures.
+_SUMMARY = {
+    "Score matrices": [
+        ("headline", "256 x", _TOP_K, _READS, f"speed-up over {cases.KERAS_PRECISION}"),
+        ("headline", "15 metrics", f"cost against {cases.PRECISION}"),
+        ("classes", "256 x 1,000", _TOP_K),
+        ("classes", "2,000,003", _TOP_K, _READS),
+        ("drawn afresh", "", _TOP_K),
+    ],
+    "Embeddings": [
+        ("embeddings", name, _LOOP, _FAISS) for name in ("k = 20", "500 x", "x 256", "x 768")
+    ],
+    "Whole evaluations": [
+        ("evaluations", "20,011, evaluate", f"speed-up over {cases.BATCHED_TOP_K}"),
+        ("tables", "1M rows", "time", f"speed-up over {cases.PANDAS}"),
+        ("tables", "run of 1,000", f"speed-up over {cases.PYTREC_EVAL}"),
+    ],
+    "First call in a fresh process": [("first call", "", "time")],
+}
 
 
-def cell(result: dict[str, Any]) -> str:
+def figures(result: dict[str, Any]) -> dict[str, str]:
+    """Each figure of one case on one backend. A loss is in bold."""
     times = dict(result["milliseconds"])
     ours = times.pop("ours")
-    megabytes = result["peak_megabytes"]
-    parts = [f"{ours:.3g} ms" if ours < 1000 else f"{ours:,.0f} ms"]
-    parts[0] += "" if megabytes is None else f", {megabytes:.0f} MB"
+    found = {"time": f"{_short(ours)} ms" if ours < 1000 else f"{_short(ours / 1000)} s"}
     for name, theirs in times.items():
-        if name in _YARDSTICKS:
-            parts.append(f"costs {ours / theirs:.2f}x {name}")
+        if name in cases.YARDSTICKS:
+            found[f"cost against {name}"] = f"{_short(ours / theirs)}x"
         else:
-            speedup = (
-                f"{theirs / ours:.1f}x {name}"
-                if theirs >= ours
-                else f"**{theirs / ours:.2f}x {name}**"
-            )
-            parts.append(speedup)
-    if "15 metrics" in result["name"]:
-        parts.append(f"first call {result['first_call_seconds']:.1f} s")
-    return "<br>".join(parts)
+            bold = "**" if theirs < ours else ""
+            found[f"speed-up over {name}"] = f"{bold}{_short(theirs / ours)}x{bold}"
+    if (result["peak_megabytes"] or 0) >= _NOTABLE_MEGABYTES:
+        found["memory"] = f"{result['peak_megabytes']:,.0f} MB"
+    return found
 
 
-def tables(results: Results) -> str:
-    groups: dict[str, dict[str, dict[str, str]]] = {}
+def _short(x: float) -> str:
+    return f"{x:,.0f}" if x >= 10 else f"{x:.1f}" if x >= 1 else f"{x:.2g}"
+
+
+def publish(results: Results, seed: int, folder: Path) -> None:
+    cells: dict[Key, dict[str, str]] = {}
     for backend, rows in results.items():
         for row in rows:
-            groups.setdefault(row["group"], {}).setdefault(row["name"], {})[backend] = cell(row)
-    lines = []
-    for group, rows in groups.items():
-        lines += [f"### {group.capitalize()}", "", f"| Case | {' | '.join(results)} |"]
-        lines.append("|---" * (len(results) + 1) + "|")
-        for name, cells in rows.items():
-            lines.append(
-                f"| {name} | {' | '.join(cells.get(backend, '') for backend in results)} |"
-            )
-        lines.append("")
-    return "\n".join(lines)
+            for figure, text in figures(row).items():
+                cells.setdefault((row["group"], row["name"], figure), {})[backend] = text
+    order = {case: place for place, case in enumerate(dict.fromkeys(x[:2] for x in cells))}
+    keys = sorted(cells, key=lambda key: order[key[:2]])
+
+    def table(title: str, keys: Iterable[Key]) -> str:
+        lines = [f"| Case | Figure | {' | '.join(_BACKENDS[x] for x in results)} |"]
+        lines.append("|---|---|" + "--:|" * len(results))
+        last = None
+        for key in keys:
+            own = (cells[key].get(backend, "") for backend in results)
+            lines.append(f"| {'' if key[:2] == last else key[1]} | {key[2]} | {' | '.join(own)} |")
+            last = key[:2]
+        return "\n".join([title, "", *lines, ""])
+
+    def chosen(wanted: list[tuple[str, ...]]) -> list[Key]:
+        return [
+            key
+            for group, part, *shown in wanted
+            for key in keys
+            if key[0] == group and part in key[1] and key[2] in shown
+        ]
+
+    summary = (table(f"### {title}", chosen(wanted)) for title, wanted in _SUMMARY.items())
+    (folder / "summary.md").write_text("\n".join(summary))
+    everything = (
+        table(f"## {group.capitalize()}", (key for key in keys if key[0] == group))
+        for group in dict.fromkeys(key[0] for key in keys)
+    )
+    introduction = (
+        "# Every benchmark case\n\n[Performance](../performance.md#method) gives the method. Lost "
+        f"cases are in bold, and memory is shown from {_NOTABLE_MEGABYTES} MB. Seed: {seed}.\n"
+    )
+    (folder / "cases.md").write_text("\n".join([introduction, *everything]))
+    _chart(results, folder / "chart.png")
 
 
-def chart(results: Results, path: Path) -> None:
+def _chart(results: Results, path: Path) -> None:
     from matplotlib import pyplot
 
     figure, ax = pyplot.subplots(figsize=(7, 3.8), layout="constrained")
     for backend, rows in results.items():
         swept = [row for row in rows if row["group"] == "classes"]
-        speedups = [row["milliseconds"][TOP_K] / row["milliseconds"]["ours"] for row in swept]
-        ax.plot([row["classes"] for row in swept], speedups, marker="o", label=backend)
+        speedups = [x["milliseconds"][cases.TOP_K] / x["milliseconds"]["ours"] for x in swept]
+        ax.plot([x["classes"] for x in swept], speedups, marker="o", label=_BACKENDS[backend])
     ax.axhline(1, color="grey", linewidth=1, linestyle=":")
     ax.set(xscale="log", xlabel="classes", ylabel="speed-up over the bare top-k", ylim=(0, None))
     ax.legend(frameon=False)

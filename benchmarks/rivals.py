@@ -10,12 +10,17 @@ import numpy as np
 import keras_stream_metrics as ksm
 
 from . import interfaces
-from .cases import EMPTY_STEP, INDEX_TIES, KERAS_PRECISION, READ, TOP_K, Case
+from .cases import EMPTY_STEP, INDEX_TIES, KERAS_PRECISION, NO_GUARDS, PRECISION, READ, TOP_K, Case
 from .data import Data, make
 from .interfaces import BACKEND, Entrant, place
 
 
 def ours(case: Case, data: Data) -> Entrant:
+    if case.interface == "v1":
+        update_op = ksm.v1.precision_at_k(place(data.ids, "v1"), place(data.scores, "v1"), case.k)[
+            1
+        ]
+        return Entrant(update_op, update_op)
     options = dict(case.options)
     if options.get("average") == "macro" or {"coverage@k", "gini@k"} & {*case.metrics}:
         options["num_classes"] = case.classes
@@ -23,7 +28,7 @@ def ours(case: Case, data: Data) -> Entrant:
         options["inverse_propensity"] = np.linspace(1, 9, case.classes)
     if "popularity@k" in case.metrics:
         options["popularity"] = np.linspace(1, 9, case.classes)
-    metric = ksm.MetricCollection([x.replace("@k", f"@{case.k}") for x in case.metrics], **options)
+    metric = ksm.MetricCollection(case.names(), **options)
     metric = metric.metrics[0] if len(case.metrics) == 1 else metric
     exclude = {} if data.excluded is None or case.form == "packed" else {"exclude": data.excluded}
     return _keras_metric(metric, case, data.labels, data.predictions, data.weights, **exclude)
@@ -51,13 +56,14 @@ def _dtype(case: Case, predictions: np.ndarray) -> str | None:
 
 def _bare_top_k(case: Case, data: Data) -> Entrant:
     """The backend's own top-k and a compare, after masking what is excluded."""
+    axis = case.options.get("axis", -1)
     if BACKEND == "torch":
         import torch
 
         def top(scores: Any, excluded: Any = None) -> Any:
             if excluded is not None:
                 scores = scores.scatter(1, excluded.long(), -np.inf)
-            return torch.topk(scores, case.k).indices
+            return torch.topk(scores, case.k, axis).indices.movedim(axis, -1)
     else:
 
         def top(scores: Any, excluded: Any = None) -> Any:
@@ -69,7 +75,9 @@ def _bare_top_k(case: Case, data: Data) -> Entrant:
                 scores = keras.ops.scatter_update(
                     scores, places, np.full(places.shape[0], -np.inf, "float32")
                 )
-            return keras.ops.top_k(scores, case.k)[1]
+            return keras.ops.top_k(
+                scores if axis == -1 else keras.ops.swapaxes(scores, 1, 2), case.k
+            )[1]
 
     def hits(ids: Any, *rest: Any) -> Any:
         same = top(*rest)[..., :, None] == ids[..., None, :]
@@ -82,7 +90,8 @@ def _bare_top_k(case: Case, data: Data) -> Entrant:
 
 def _one_read(case: Case, data: Data) -> Entrant:
     def row_maxima(scores: Any) -> Any:
-        return scores.amax(-1).float() if BACKEND == "torch" else keras.ops.max(scores, axis=-1)
+        axis = case.options.get("axis", -1)
+        return scores.amax(axis).float() if BACKEND == "torch" else keras.ops.max(scores, axis)
 
     scores = place(data.scores, case.interface, case.dtype)
     return Entrant(interfaces.of_function(row_maxima, case.interface, scores))
@@ -100,6 +109,11 @@ def _plain_precision(case: Case, data: Data) -> Entrant:
 
 def _index_ties(case: Case, data: Data) -> Entrant:
     return Entrant(ours(dataclasses.replace(case, options={"ties": "index"}), data).call)
+
+
+def _no_guards(case: Case, data: Data) -> Entrant:
+    options = {"label_format": "ids", "out_of_range": "miss", "ignore_class": None}
+    return ours(dataclasses.replace(case, options=options), data)
 
 
 def _keras_precision(case: Case, data: Data) -> Entrant:
@@ -193,11 +207,12 @@ _RIVALS = {
     TOP_K: (_bare_top_k, BACKEND, "keras"),
     READ: (_one_read, BACKEND, "keras"),
     EMPTY_STEP: (_empty_step, BACKEND, "keras"),
-    "PrecisionAtK": (_plain_precision, BACKEND, "keras"),
+    NO_GUARDS: (_no_guards, BACKEND, "keras"),
+    PRECISION: (_plain_precision, BACKEND, "keras"),
     INDEX_TIES: (_index_ties, BACKEND, "keras"),
     KERAS_PRECISION: (_keras_precision, BACKEND, "keras"),
-    "keras TopKAccuracy": (_keras_top_k_accuracy, BACKEND, "keras"),
-    "keras Accuracy": (_keras_accuracy, BACKEND, "keras"),
+    "Keras TopKAccuracy": (_keras_top_k_accuracy, BACKEND, "keras"),
+    "Keras Accuracy": (_keras_accuracy, BACKEND, "keras"),
     "no metric": (_no_metric, BACKEND, "keras"),
     "tf.compat.v1": (_tensorflow_1, "tensorflow", "tensorflow"),
     "keras-rs": (_keras_rs, BACKEND, "keras_rs"),
