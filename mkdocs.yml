@@ -3,24 +3,32 @@ site_description: Exact, fast top-k and streaming metrics for Keras 3
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer]
+  features: [content.code.copy, navigation.footer, navigation.sections]
 nav:
   - Getting started: index.md
-  - Inputs: inputs.md
-  - Definitions: definitions.md
-  - Analysis: analysis.md
-  - Your own measure: own-measure.md
-  - Loops and devices: loops.md
-  - Match another tool: other-tools.md
-  - From TensorFlow 1: migration.md
-  - Troubleshooting: troubleshooting.md
-  - Performance: performance.md
-  - API reference: api.md
+  - Guides:
+      - A classifier or tagger: guides/classifier.md
+      - A recommender: guides/recommender.md
+      - Retrieval: guides/retrieval.md
+      - A learning-to-rank table: guides/learning-to-rank.md
+      - A language model: guides/language-model.md
+      - From TensorFlow 1: guides/tensorflow-1.md
+  - Reference:
+      - Inputs: inputs.md
+      - Definitions: definitions.md
+      - Reports: reports.md
+      - Your own measure: own-measure.md
+      - Loops and devices: loops.md
+      - Match another tool: other-tools.md
+      - Troubleshooting: troubleshooting.md
+      - Performance: performance.md
+      - API: api.md
   - Contributing: contributing.md
+not_in_nav: benchmark/cases.md
 exclude_docs: |
   *.py
   __pycache__/
-  benchmark/table.md
+  benchmark/summary.md
 validation:
   anchors: warn
 extra_css: [style.css]

@@ -55,11 +55,39 @@ def test_distributed(bigram_values):
     assert ast.literal_eval(re.search(r"\{.*\}", output)[0]) == bigram_values
 
 
-@only_on("jax")
+def table_values(output):
+    return [float(x) for x in re.findall(r"([\d.]+) +[\d.]+ to ", output)]
+
+
+@only_on("torch")
+def test_retrieval(run):
+    narrow, recall, _, mrr, recall_of_run, mrr_of_run = table_values(run("retrieval.py"))
+    assert 0.3 < narrow < recall == pytest.approx(recall_of_run, abs=0.005)
+    assert mrr - 0.02 < mrr_of_run < mrr
+
+
+@only_on("torch")
+def test_learning_to_rank(run):
+    popularity, together = np.reshape(table_values(run("learning_to_rank.py")), (6, 2)).T
+    assert (popularity < together).all()
+
+
+@only_on("torch")
+def test_language_model(run):
+    logs, report = run("language_model.py").split("\n", 1)
+    logs = ast.literal_eval(logs)
+    with_logits = [logs[name] for name in ("hit_rate_at_1", "hit_rate_at_5", "mrr")]
+    assert table_values(report) == pytest.approx(with_logits, abs=5e-4)
+    assert with_logits[0] > 0.05
+
+
+@only_on("torch")
 def test_recommender(run, tmp_path):
     output = run("recommender.py", tmp_path / "plot.png")
-    popularity, autoencoder = re.findall(r"\(([\d.]+) to ([\d.]+)\)", output)
-    assert float(popularity[1]) < float(autoencoder[0])
+    popularity, towers, _, _, sampled, _ = table_values(output)
+    assert popularity + 0.03 < towers < sampled - 0.2
+    assert "val_ndcg_at_20" in output
+    assert "Epoch 60/60" not in output
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
