@@ -51,7 +51,7 @@ def figures(result: dict[str, Any]) -> dict[str, str]:
 
 
 def _short(x: float) -> str:
-    return f"{x:,.0f}" if x >= 10 else f"{x:.1f}" if x >= 1 else f"{x:.2g}"
+    return f"{x:,.0f}" if x >= 9.95 else f"{x:#.2g}"
 
 
 def publish(results: Results, seed: int, folder: Path) -> None:
