@@ -11,7 +11,7 @@ from keras_stream_metrics._backend import containers, ops, runtime
 from keras_stream_metrics._kernels import Exclusion, kernels_for, portable
 from keras_stream_metrics._state import words
 
-from .support import BACKEND, as_on_an_accelerator, hard_rows
+from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on
 
 DEVICES = {"cpu": contextlib.nullcontext, "accelerator": as_on_an_accelerator}
 ORDINARY = [
@@ -217,6 +217,15 @@ def test_count_ahead(width, items, k, ties, dtype, excluded, device):
     np.testing.assert_array_equal(*(x[-1][known & (wanted[1] < k)] for x in (found, wanted)))
     higher = (scores[:, None] > pivots[:, :, None]) & ~left_out[:, None]
     assert not ties or (wanted[1] == higher.sum(-1))[known].all()
+
+
+@only_on("jax")
+@pytest.mark.parametrize(("ties", "dtype"), [(False, "float32"), (True, "bfloat16")])
+def test_counting_by_floats_as_on_a_gpu(ties, dtype):
+    with mock.patch.object(ops, "if_floats_compare_exactly", side_effect=lambda x, _: x()) as used:
+        test_count_ahead(1_001, 3, 1_001, ties, dtype, "ids", "gpu")
+        test_one_nan_is_found_wherever_it_is(100, f"gpu, {dtype}")
+    assert used.call_count == 2
 
 
 @pytest.mark.parametrize(("size", "excluded"), [(32, None), (256, "shared")])

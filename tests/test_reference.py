@@ -100,7 +100,7 @@ BY_LABEL = ["psndcg@{}", "recall@{}"]
         ("dense", 3_001, BY_LABEL, 5, {"excluded": 5}, {"selected", "shortened"}),
         ("dense", 301, BY_LABEL, 5, {"labels": 50}, {"selected", "shortened"}),
     ],
-    ids=str,
+    ids=lambda x: str(sorted(x) if isinstance(x, set) else x),
 )
 @pytest.mark.parametrize("device", ["cpu", "accelerator"] if BACKEND == "torch" else ["cpu"])
 def test_each_way_of_ranking(form, classes, names, k, rows, wanted, device, ways):

@@ -118,7 +118,10 @@ def test_one_nan_is_found_wherever_it_is(gpu):
     ids = torch.ones(4, 1, dtype=torch.int64, device=DEVICE)
     selected = gpu.top_k(scores, Exclusion(), 3, False)
     counted = gpu.count_ahead(scores, Exclusion(), scores[:, 1:2], ids, 3, False)
-    assert selected.has_nan.tolist() == counted.has_nan.tolist() == [True, True, True, False]
+    padding = gpu.count_ahead(scores, Exclusion(), scores[:, 1:2], -ids, 3, True)
+    among_best = gpu.count_ahead(scores, Exclusion(), scores[:, 1:9], ids.expand(4, 8), 3, True)
+    for found in selected, counted, padding, among_best:
+        assert found.has_nan.tolist() == [True, True, True, False]
 
 
 def test_offsets_past_2_to_the_31(gpu):
@@ -158,12 +161,20 @@ def test_no_temporary_is_over_a_tenth_of_the_scores(labels, excluded, gpu):
     assert len(found) <= (45 if excluded is None else 90)
 
 
-@pytest.mark.parametrize(("size", "excluded"), [(32, None), (256, "ids"), (64, "shared")])
-def test_the_peaks_of_a_product(size, excluded, gpu):
-    queries, items = (torch.randint(-2, 3, (n, 37), device=DEVICE).half() for n in (70, 512))
-    bias = None if excluded is None else torch.arange(512.0, device=DEVICE) % 3
+@pytest.mark.parametrize(
+    ("size", "excluded", "dtype", "width"),
+    [
+        (32, None, torch.float16, 512),
+        (256, "ids", torch.float32, 2_304),
+        (64, "shared", torch.float16, 512),
+    ],
+    ids=str,
+)
+def test_the_peaks_of_a_product(size, excluded, dtype, width, gpu):
+    queries, items = (torch.randint(-2, 3, (n, 37), device=DEVICE).to(dtype) for n in (131, width))
+    bias = None if excluded is None else torch.arange(width, device=DEVICE) % 3.0
     queries[1], items[300, 36] = 0, torch.nan
-    parts = [exclusion(excluded, 70, 512)[0].get(f"excluded_{x}") for x in ("ids", "mask")]
+    parts = [exclusion(excluded, 131, width)[0].get(f"excluded_{x}") for x in ("ids", "mask")]
     left_out = Exclusion(*(x if x is None else torch.tensor(x, device=DEVICE) for x in parts))
     scores = queries.float() @ items.float().T + (0 if bias is None else bias)
     peaks, reach = portable.block_peaks(scores, left_out, size)
@@ -175,13 +186,28 @@ def test_the_peaks_of_a_product(size, excluded, gpu):
         assert (found[1] == reach)[~peaks.isnan()].all()
 
 
-def test_embeddings_of_half_floats_store_no_product(gpu):
+def test_float32_products_keep_their_precision(gpu):
+    """Plain TF32 would be off by 1e-2."""
+    queries, items = torch.randn(2, 256, 100, generator=torch.manual_seed(0)).to(DEVICE)
+    exact = (queries.double() @ items.double().T).unflatten(1, (-1, 32)).amax(2)
+    found = gpu.product_peaks(queries, items, None, Exclusion(), 32)[0]
+    torch.testing.assert_close(found.double(), exact, rtol=0, atol=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "similarity"), [(torch.float16, "dot"), (torch.float32, "euclidean")], ids=str
+)
+def test_embeddings_store_no_product(dtype, similarity, gpu):
     queries, items, labels, seen = whole_numbers(33_000)
-    halves = (torch.tensor(x, device=DEVICE).half() for x in (queries, items))
+    vectors = (torch.tensor(x.T.copy(), device=DEVICE, dtype=dtype).T for x in (queries, items))
     metric, batch = ksm.NDCGAtK(5), {"y_true": labels, "exclude": seen}
-    with mock.patch.object(ops, "product", side_effect=AssertionError):
-        found = evaluate(metric, y_pred=ksm.EmbeddingScores(*halves), **batch)
-    assert found == close(evaluate(metric, y_pred=queries @ items.T, **batch))
+    with mock.patch.multiple(ops, product=None, row_products=None):
+        found = evaluate(
+            metric, y_pred=ksm.EmbeddingScores(*vectors, similarity=similarity), **batch
+        )
+    distances = ((queries[:, None] - items) ** 2).sum(axis=2)
+    scores = queries @ items.T if similarity == "dot" else -distances
+    assert found == close(evaluate(metric, y_pred=scores, **batch))
 
 
 def test_summarize_ids_and_add_rows(gpu):

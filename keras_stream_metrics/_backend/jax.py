@@ -46,6 +46,11 @@ class JaxOps(XlaOps):
     def sort(self, x: Tensor, axis: int) -> Tensor:
         return jnp.sort(x, axis=axis, stable=False)
 
+    def if_floats_compare_exactly(self, then: Callable[[], Any], general: Callable[[], Any]) -> Any:
+        if self.targets_cpu():  # This spares tracing both.
+            return general()
+        return jax.lax.platform_dependent(cuda=then, default=general)
+
     def reduce(self, step: Step, integers: list[Tensor], starts: list[int]) -> Any:
         typed = [np.array(start, integers[0].dtype) for start in starts]
         return jax.lax.reduce(integers, typed, step, [integers[0].ndim - 1])

@@ -47,6 +47,10 @@ class XlaOps(Ops):
     ) -> Any:
         return keras.ops.cond(applies, fast, general) if sorts or self.targets_cpu() else general()
 
+    def if_floats_compare_exactly(self, then: Callable[[], Any], general: Callable[[], Any]) -> Any:
+        """Only an NVIDIA GPU is known to tell subnormal numbers from zero."""
+        return general()
+
     def reduce(self, step: Step, integers: list[Tensor], starts: list[int]) -> Any:
         """Reduces the last axis of several tensors of one shape and dtype together."""
         raise NotImplementedError

@@ -87,3 +87,17 @@ class Kernels(Protocol):
     def add_rows(self, state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor: ...
 
     def segment_add(self, state: Tensor, ids: Tensor, values: Tensor) -> Tensor: ...
+
+
+class FusedProducts(Protocol):
+    """What a device may offer besides, to rank embeddings with no product in memory."""
+
+    def fuses_products(self, x: Tensor) -> bool: ...
+
+    def product_peaks(
+        self, queries: Tensor, items: Tensor, bias: Tensor, excluded: Exclusion, size: int
+    ) -> tuple[Tensor, Tensor]: ...
+
+    def row_products(
+        self, queries: Tensor, items: Tensor, centre: Tensor, ids: Tensor
+    ) -> Tensor: ...

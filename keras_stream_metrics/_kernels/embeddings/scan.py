@@ -22,15 +22,11 @@ def scan(embeddings: Embeddings, excluded: Exclusion, ids: Tensor, questions: Qu
     parts = streamed_parts(items.shape) if is_streamed else ops.count_shards(items)
     size = math.ceil(classes / parts)
     listed = max(ops.shape(x)[1] or 0 for x in (ids, excluded.ids) if x is not None)
-    tiling = choose(
-        ops.shape(queries)[0],
-        (size, items.shape[1]),
-        listed,
-        questions,
-        kernels_for(queries).tile_size(),
-    )
+    kernels, count = kernels_for(queries), ops.shape(queries)[0]
+    can_fuse = hasattr(kernels, "fuses_products") and kernels.fuses_products(queries)
+    tiling = choose(count, (size, items.shape[1]), listed, questions, kernels.tile_size(), can_fuse)
     own_questions = questions._replace(depth=min(questions.depth, size))
-    scan_rows = kernels_for(queries).as_one_call(
+    scan_rows = kernels.as_one_call(
         tiles.scan_rows, (tiling, own_questions), own_questions.columns(ids.shape[1])
     )
 

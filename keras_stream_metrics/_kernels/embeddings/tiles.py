@@ -5,10 +5,11 @@ Any other block is outranked by k blocks, each of which holds a score ahead of a
 """
 
 import math
+from typing import cast
 
 from ..._backend import Tensor, ops
 from ..choice import kernels_for
-from ..interface import Exclusion
+from ..interface import Exclusion, FusedProducts
 from .answers import Answers, Questions, best_of, count_names, merged, side_by_side
 from .items import Embeddings
 from .tiling import Tiling, by_rows
@@ -29,9 +30,9 @@ def scan_rows(options: tuple[Tiling, Questions], *tensors: Tensor) -> Answers:
             None if excluded_ids is None else excluded.ids - start,
             None if mask is None else _columns(mask, ops.arange(size) + (first + start)),
         )
-        fuses = tiling.block and not questions.counted and hasattr(kernels, "product_peaks")
-        if fuses and (fused := kernels.product_peaks(*factors, left_out, tiling.block)):  # type: ignore[attr-defined]
-            return {"peaks": fused[0], "reach": fused[1]}
+        if tiling.is_fused:
+            peaks, reach = _fused(queries).product_peaks(*factors, left_out, tiling.block or 1)
+            return {"peaks": peaks, "reach": reach}
         scores, found = ops.product(*factors), {}
         if tiling.block:
             found["peaks"], found["reach"] = kernels.block_peaks(scores, left_out, tiling.block)
@@ -124,14 +125,21 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
     """The scores of each row's own items."""
 
     def of_rows(queries: Tensor, ids: Tensor) -> Answers:
-        own = embeddings.at(ids)
-        scores = ops.row_products(
-            ops.cast(queries, "float32"), ops.cast(own.centred_items(), "float32")
-        )
-        scores = scores if own.scale is None else scores * own.scale
-        return {"scores": scores if own.bias is None else scores + own.bias}
+        own = vectors.at(ids).centred_items()
+        return {"scores": ops.row_products(ops.cast(queries, "float32"), ops.cast(own, "float32"))}
 
-    of_a_row = ids.shape[1] * embeddings.items.shape[1]
-    rows = max(1, min(ids.shape[0], max(tiling.elements // 2, 2**21) // of_a_row))
-    scores = by_rows(of_rows, rows, embeddings.queries, ids)["scores"]
-    return ops.where((ids >= 0) & (ids < embeddings.items.shape[0]), scores, -math.inf)
+    queries, items, bias, centre, scale, _ = embeddings
+    inside, vectors = ops.clip(ids, 0, items.shape[0] - 1), Embeddings(queries, items, None, centre)
+    if tiling.is_fused:
+        scores = _fused(queries).row_products(queries, items, centre, inside)
+    else:
+        of_a_row = ids.shape[1] * items.shape[1]
+        rows = max(1, min(ids.shape[0], max(tiling.elements // 2, 2**21) // of_a_row))
+        scores = by_rows(of_rows, rows, queries, ids)["scores"]
+    scores = scores if scale is None else scores * ops.look_up(scale, inside)
+    scores = scores if bias is None else scores + ops.look_up(bias, inside)
+    return ops.where(ids == inside, scores, -math.inf)
+
+
+def _fused(x: Tensor) -> FusedProducts:
+    return cast(FusedProducts, kernels_for(x))

@@ -19,6 +19,7 @@ class Tiling(NamedTuple):
     items: int
     block: int | None  # Of the items that share one maximum, if the top k is screened by those.
     elements: int  # That a temporary may have.
+    is_fused: bool  # Whether one kernel finds the blocks' maxima, and stores no product.
 
 
 def is_worth_counting(labels: int, classes: int, k: int) -> bool:
@@ -36,13 +37,22 @@ def is_worth_streaming(shape: tuple[int, ...]) -> bool:
 
 
 def choose(
-    rows: int | None, shape: tuple[int, ...], listed: int, questions: Questions, elements: int
+    rows: int | None,
+    shape: tuple[int, ...],
+    listed: int,
+    questions: Questions,
+    elements: int,
+    can_fuse: bool = False,
 ) -> Tiling:
     """For items of that shape. Each tile goes through `listed` labels or excluded ids a row."""
     (items, width), depth = shape, questions.depth
     block = _block_size(items, width, depth) if items > WIDEST_SINGLE_TILE else None
+    is_fused = can_fuse and block is not None and not questions.counted
+    held = elements * 8 if is_fused else elements  # Scores in a tile.
     if items <= WIDEST_SINGLE_TILE:
         tile = items
+    elif is_fused:
+        tile = min(held // min(rows or 512, 4096), elements // width)
     elif block or not depth:  # Tiles that stay in cache, and eight or more to one for the labels.
         tile = elements // min(rows or 512, max(512, elements // 2**14))
         tile = min(max(tile, 32 * listed), items // 8, elements // 32)
@@ -55,11 +65,13 @@ def choose(
     most = max(
         8,
         min(
-            max(elements * 5 // 4 // tile, 128 if width < 128 else 256),
+            max(held * 5 // 4 // tile, 128 if width < 128 else 256),
             KEPT * max(1, elements // 2**24) // max(kept, 1),
         ),
     )
-    return Tiling(_evenly(rows, most, 1) if rows else min(most, 256), tile, block, elements)
+    return Tiling(
+        _evenly(rows, most, 1) if rows else min(most, 256), tile, block, elements, is_fused
+    )
 
 
 def _block_size(items: int, width: int, depth: int) -> int | None:

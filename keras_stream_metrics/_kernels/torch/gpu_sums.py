@@ -48,7 +48,7 @@ def sum_elements(
 )
 def _ids_on_gpu(outputs: Any, ids: Tensor) -> None:
     rows, width = ids.shape
-    launch(kernels.summarize_ids, (rows,), ids, width, *outputs, triton.next_power_of_2(width))
+    launch(kernels.summarize_ids, rows, ids, width, *outputs, triton.next_power_of_2(width))
 
 
 @operator(
@@ -57,9 +57,7 @@ def _ids_on_gpu(outputs: Any, ids: Tensor) -> None:
 )
 def _add_on_gpu(outputs: Any, state: Tensor, source: Tensor, values: Tensor) -> None:
     slots = source.numel()
-    launch(
-        kernels.add_rows, (slots,), state, slots, source, values, values.shape[1], *outputs, 1024
-    )
+    launch(kernels.add_rows, slots, state, slots, source, values, values.shape[1], *outputs, 1024)
 
 
 @operator(
@@ -70,5 +68,5 @@ def _add_on_gpu(outputs: Any, state: Tensor, source: Tensor, values: Tensor) -> 
 def _elements_on_gpu(outputs: Any, *arguments: Any) -> None:
     rows, width = arguments[0].shape
     step = min(4096, triton.next_power_of_2(width))
-    grid = (rows * triton.cdiv(width, step),)
-    launch(kernels.sum_elements, grid, *arguments, width, *outputs, rows, step)
+    programs = rows * triton.cdiv(width, step)
+    launch(kernels.sum_elements, programs, *arguments, width, *outputs, rows, step)

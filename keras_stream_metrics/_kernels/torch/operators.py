@@ -28,11 +28,11 @@ def operator(schema: str, allocate: Callable[..., Any]) -> Any:
     return register
 
 
-def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> None:
+def launch(kernel: Any, programs: int, first: Tensor, *arguments: Any, warps: int = 4) -> None:
     """Runs a Triton kernel on the device of its first argument."""
-    if all(grid):
+    if programs:
         with torch.cuda.device_of(first):
-            kernel[grid](first, *arguments)
+            kernel[programs,](first, *arguments, num_warps=warps)
 
 
 def empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:

@@ -24,6 +24,10 @@ class Selection(NamedTuple):
     last_group: Tensor  # `[rows]`: how many scores equal the k-th.
     has_nan: Tensor
 
+    def with_last_group(self, scores: Tensor, tied: Tensor) -> Tensor:
+        """`tied` counts within the top k, past which the group of the k-th score may run on."""
+        return torch.where(scores == self.values[:, -1:], self.last_group[:, None], tied)
+
 
 class Reader:
     """Scores `[rows, width]`, with -inf for what is excluded. No read copies them whole."""
@@ -60,6 +64,13 @@ class Reader:
                 count(values == last) if size is None else self.count_equal(last, blocks, values)
             )
         return Selection(best, places, last_group, peaks.amax(1).isnan())
+
+    def count_among_best(self, pivots: Tensor, k: int) -> Counts:
+        """The counts of averaged ties: exact within the top k, and k or more ahead for the rest."""
+        best = self.select(k, ties=True, ids=False)
+        own, others = pivots[:, :, None], best.values[:, None, :]
+        tied = best.with_last_group(pivots, (others == own).sum(2))
+        return Counts(best.has_nan, (others > own).sum(2), tied)
 
     def whole(self) -> Tensor:
         return _candidates(self.scores, self._mask)

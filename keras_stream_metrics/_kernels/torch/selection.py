@@ -6,7 +6,7 @@ import torch
 
 from ..._backend import Tensor
 from ..interface import Counts, TopK
-from .reader import Reader, Selection, comparable
+from .reader import Reader, comparable
 
 
 def top_k(reader: Reader, k: int, ties: bool) -> TopK:
@@ -17,7 +17,7 @@ def top_k(reader: Reader, k: int, ties: bool) -> TopK:
     rising = -best.values.contiguous()
     ahead = torch.searchsorted(rising, rising)
     tied = torch.searchsorted(rising, rising, right=True) - ahead
-    return top._replace(ahead=ahead, tied=_with_last_group(best, best.values, tied))
+    return top._replace(ahead=ahead, tied=best.with_last_group(best.values, tied))
 
 
 def count_ahead(reader: Reader, pivots: Tensor, ids: Tensor, k: int, ties: bool) -> Counts:
@@ -25,12 +25,4 @@ def count_ahead(reader: Reader, pivots: Tensor, ids: Tensor, k: int, ties: bool)
     pivots, is_blocked = comparable(pivots), reader.block_size(k) is not None
     if not ties or k > 1024 or ids.shape[1] <= max(reader.cheapest_count, not is_blocked):
         return reader.count_ahead(pivots, ids, ties)
-    best = reader.select(k, ties, ids=False)
-    own, others = pivots[:, :, None], best.values[:, None, :]
-    tied = _with_last_group(best, pivots, (others == own).sum(2))
-    return Counts(best.has_nan, (others > own).sum(2), tied)
-
-
-def _with_last_group(best: Selection, scores: Tensor, tied: Tensor) -> Tensor:
-    """`tied` counts within the top k, past which the group of the k-th score may run on."""
-    return torch.where(scores == best.values[:, -1:], best.last_group[:, None], tied)
+    return reader.count_among_best(pivots, k)

@@ -13,10 +13,11 @@ import triton.language as tl
 
 _NAN_COUNT = tl.constexpr(1024)
 _LAST = tl.constexpr(2**31 - 1)
+_AHEAD = tl.constexpr(4096.0)  # Over any `SPAN` of ties, so one float sum holds both counts.
 
 
 @triton.jit
-def _is_kept(excluded, row, column, inside):
+def is_kept(excluded, row, column, inside):
     mask, mask_row_stride, mask_stride, bits, bits_stride = excluded
     if mask is not None:
         inside &= tl.load(mask + row * mask_row_stride + column * mask_stride, inside, other=1) == 0
@@ -31,16 +32,9 @@ def _load(source, row, column, inside):
     """Float32 scores, with -inf for what is excluded or not `inside`."""
     scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride = source
     row, column = row.to(tl.int64), column.to(tl.int64)  # Offsets may pass 2^31.
-    inside = _is_kept((mask, mask_row_stride, mask_stride, bits, bits_stride), row, column, inside)
+    inside = is_kept((mask, mask_row_stride, mask_stride, bits, bits_stride), row, column, inside)
     x = tl.load(scores + row * row_stride + column * stride, inside, other=0.0)
     return tl.where(inside, x.to(tl.float32), float("-inf"))
-
-
-@triton.jit
-def _peaks_of(x):
-    """Each row's maximum and its count. A NaN counts for more than a row, so one sum has both."""
-    peak = tl.max(tl.where(x != x, float("inf"), x), 1)
-    return peak, tl.sum(tl.where(x != x, _NAN_COUNT, (x == peak[:, None]).to(tl.int32)), 1)
 
 
 @triton.jit
@@ -65,7 +59,10 @@ def block_peaks(
     row = (tl.program_id(0) // parts).to(tl.int64)
     block = tl.program_id(0) % parts * GROUP + tl.arange(0, GROUP)
     column = block[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
-    peak, reach = _peaks_of(_load(source, row, column, column < width))
+    x = _load(source, row, column, column < width)
+    peak = tl.max(x, 1)
+    # A NaN counts for more than a whole block, so one sum finds it too.
+    reach = tl.sum(tl.where(x != x, _NAN_COUNT, (x == peak[:, None]).to(tl.int32)), 1)
     peak = tl.where(reach >= _NAN_COUNT, float("nan"), peak)
     tl.store(peaks + row * blocks + block, peak, block < blocks)
     tl.store(counts + row * blocks + block, reach, block < blocks)
@@ -85,32 +82,26 @@ def read_blocks(
 @triton.jit
 def count_ahead(
     scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
-    pivots, ids, items, totals,
-    TIES: tl.constexpr, ITEMS: tl.constexpr, SPAN: tl.constexpr, STEP: tl.constexpr,
+    pivots, ids, items, totals, TIES: tl.constexpr, SPAN: tl.constexpr,
 ):  # fmt: skip
-    """Adds to `[rows, 3, items]` totals: the scores ahead, the tied ones and the NaNs."""
+    """Adds to `[rows, 3, items]` totals: the scores ahead, the tied ones and a mark for NaN."""
     source = (scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride)
     parts = tl.cdiv(width, SPAN)
-    row, start = (tl.program_id(0) // parts).to(tl.int64), tl.program_id(0) % parts * SPAN
-    item = tl.program_id(1) * ITEMS + tl.arange(0, ITEMS)
-    pivot = tl.load(pivots + row * items + item, item < items, other=0.0).to(tl.float32)[:, None]
-    own = tl.load(ids + row * items + item, item < items, other=-1)
-    if (tl.max(own, 0) >= 0) | (tl.program_id(1) == 0):  # Mere padding needs no read.
-        ahead, tied = tl.zeros((ITEMS, STEP), tl.int32), tl.zeros((ITEMS, STEP), tl.int32)
-        nans = tl.zeros((STEP,), tl.int32)
-        for offset in range(0, SPAN, STEP):
-            column = start + offset + tl.arange(0, STEP)
-            x = _load(source, row, column, column < width)
-            nans += (x != x).to(tl.int32)
-            ahead += (x[None, :] > pivot).to(tl.int32)
-            if TIES:
-                tied += (x[None, :] == pivot).to(tl.int32)
-            else:
-                ahead += ((x[None, :] == pivot) & (column[None, :] < own[:, None])).to(tl.int32)
-        first = totals + row * 3 * items
-        tl.atomic_add(first + item, tl.sum(ahead, 1), item < items)
-        tl.atomic_add(first + items + item, tl.sum(tied, 1), item < items)
-        tl.atomic_add(first + 2 * items, tl.sum(nans, 0))
+    row = (tl.program_id(0) // parts).to(tl.int64)
+    column = tl.program_id(0) % parts * SPAN + tl.arange(0, SPAN)
+    x = _load(source, row, column, column < width)
+    behind, totals, item = tl.where(x != x, x, 0.0), totals + row * 3 * items, 0
+    while item < items:
+        own = tl.load(ids + row * items + item)
+        if (own >= 0) | (item == 0):  # Padding needs no count, but NaN must be found.
+            pivot = tl.load(pivots + row * items + item).to(tl.float32)
+            tie = 1.0 if TIES else tl.where(column < own, _AHEAD, 0.0)
+            total = tl.sum(tl.where(x > pivot, _AHEAD, tl.where(x == pivot, tie, behind)), 0)
+            both = tl.where(total != total, 0.0, total).to(tl.int32)
+            tl.atomic_add(totals + item, both >> 12, both >> 12 > 0, "relaxed")
+            tl.atomic_add(totals + items + item, both & 4095, both & 4095 > 0, "relaxed")
+            tl.store(totals + 2 * items, 1, total != total)
+        item += 1
 
 
 @triton.jit
@@ -122,13 +113,38 @@ def summarize_grades(
     part, parts = tl.program_id(0).to(tl.int64), tl.cdiv(width, STEP)
     row, column = part // parts, part % parts * STEP + tl.arange(0, STEP)
     inside = column < width
-    kept = _is_kept((mask, mask_row_stride, mask_stride, bits, bits_stride), row, column, inside)
+    kept = is_kept((mask, mask_row_stride, mask_stride, bits, bits_stride), row, column, inside)
     x = tl.load(scores + row * row_stride + column * stride, kept, other=0).to(tl.float32)
     has_nan = tl.max((x != x).to(tl.int32), 0) > 0
     highest = tl.max(tl.where(inside, x, float("-inf")), 0)
     tl.store(lowest + part, tl.min(tl.where(inside, x, float("inf")), 0))
     tl.store(largest + part, tl.where(has_nan, float("nan"), highest))
     tl.store(counts + part, tl.sum((inside & (x >= min_grade)).to(tl.int32), 0))
+
+
+@triton.jit
+def _best_blocks(source, row, width, peaks, K, SLOTS, BLOCKS, SIZE):
+    """The scores and columns of the k best blocks, the maxima of the rest, and any NaN."""
+    block, slot, blocks = tl.arange(0, BLOCKS), tl.arange(0, SLOTS), tl.cdiv(width, SIZE)
+    left = tl.load(peaks + row * blocks + block, block < blocks, other=float("-inf"))
+    has_nan = tl.max((left != left).to(tl.int32), 0) > 0
+    left, chosen = tl.where(left != left, float("inf"), left), tl.full((SLOTS,), -1, tl.int32)
+    for place in range(K):
+        best = tl.max(left, 0)
+        winner = tl.min(tl.where(left == best, block, _LAST), 0)
+        chosen = tl.where(slot == place, tl.where(best > float("-inf"), winner, -1), chosen)
+        left = tl.where(block == winner, float("-inf"), left)
+    column = chosen[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
+    x = _load(source, row, column, (column >= 0) & (column < width))
+    return tl.where(x != x, float("inf"), x), column, left, has_nan
+
+
+@triton.jit
+def _count_equal(score, x, left, counts, row, blocks, BLOCKS):
+    """A block that was not chosen holds a score of the top k only as its maximum."""
+    block = tl.arange(0, BLOCKS)
+    elsewhere = tl.load(counts + row * blocks + block, (left == score) & (block < blocks), other=0)
+    return tl.sum((x == score).to(tl.int32)) + tl.sum(elsewhere, 0)
 
 
 @triton.jit
@@ -140,64 +156,32 @@ def finish(
     """A row's top k, by k rounds of arg-max over the maxima, and k over the chosen blocks."""
     source = (scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride)
     row, blocks = tl.program_id(0).to(tl.int64), tl.cdiv(width, SIZE)
-    block, slot = tl.arange(0, BLOCKS), tl.arange(0, SLOTS)
-    left = tl.load(peaks + row * blocks + block, block < blocks, other=float("-inf"))
-    tl.store(has_nan + row, tl.max((left != left).to(tl.int32), 0) > 0)
-    left, chosen = tl.where(left != left, float("inf"), left), tl.full((SLOTS,), -1, tl.int32)
-    for place in range(K):
-        best = tl.max(left, 0)
-        winner = tl.min(tl.where(left == best, block, _LAST), 0)
-        chosen = tl.where(slot == place, tl.where(best > float("-inf"), winner, -1), chosen)
-        left = tl.where(block == winner, float("-inf"), left)
-    column = chosen[:, None] * SIZE + tl.arange(0, SIZE)[None, :]
-    x = _load(source, row, column, (column >= 0) & (column < width))
-    x, last = tl.where(x != x, float("inf"), x), tl.full((), 0.0, tl.float32)
-    rest = x
+    x, column, left, found_nan = _best_blocks(source, row, width, peaks, K, SLOTS, BLOCKS, SIZE)
+    rest, last = x, tl.full((), 0.0, tl.float32)
     for place in range(K):
         last = tl.max(rest)
         winner = tl.min(tl.where((rest == last) & (column >= 0), column, _LAST))
         rest = tl.where(column == winner, float("-inf"), rest)
         tl.store(values + row * K + place, last)
         tl.store(ids + row * K + place, tl.minimum(winner, width - 1))
-    # A block that was not chosen holds the k-th score only as its maximum.
-    elsewhere = tl.load(counts + row * blocks + block, (left == last) & (block < blocks), other=0)
-    tl.store(last_group + row, tl.sum((x == last).to(tl.int32)) + tl.sum(elsewhere, 0))
+    tl.store(last_group + row, _count_equal(last, x, left, counts, row, blocks, BLOCKS))
+    tl.store(has_nan + row, found_nan)
 
 
 @triton.jit
-def product_peaks(
-    queries, items, bias, rows, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
-    peaks, counts, DEPTH: tl.constexpr, ROWS: tl.constexpr, SIZE: tl.constexpr,
-    COLUMNS: tl.constexpr, STEP: tl.constexpr,
+def count_in_best_blocks(
+    scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
+    peaks, counts, pivots, items, ahead, tied, has_nan,
+    K: tl.constexpr, SLOTS: tl.constexpr, BLOCKS: tl.constexpr, SIZE: tl.constexpr,
 ):  # fmt: skip
-    """`block_peaks` of `queries @ items.T + bias`, for vectors of `DEPTH` half floats."""
-    excluded = (mask, mask_row_stride, mask_stride, bits, bits_stride)
-    bands = tl.cdiv(rows, ROWS)  # Programs that run together share their items in the cache.
-    row = (tl.program_id(0) % bands * ROWS + tl.arange(0, ROWS)).to(tl.int64)
-    block = (tl.program_id(0) // bands).to(tl.int64)
-    peak, reach = tl.full((ROWS,), float("-inf"), tl.float32), tl.zeros((ROWS,), tl.int32)
-    nans = tl.zeros((ROWS,), tl.int32)
-    for start in range(0, SIZE, COLUMNS):
-        column, x = (
-            block * SIZE + start + tl.arange(0, COLUMNS),
-            tl.zeros((ROWS, COLUMNS), tl.float32),
-        )
-        for offset in range(0, DEPTH, STEP):
-            axis = offset + tl.arange(0, STEP)
-            inside = (row[:, None] < rows) & (axis[None, :] < DEPTH)
-            left = tl.load(queries + row[:, None] * DEPTH + axis[None, :], inside, other=0.0)
-            right = tl.load(
-                items + column[None, :] * DEPTH + axis[:, None], axis[:, None] < DEPTH, other=0.0
-            )
-            x = tl.dot(left, right, x)
-        if bias is not None:
-            x += tl.load(bias + column)[None, :]
-        inside = (row[:, None] < rows) & (column[None, :] < width)
-        kept = _is_kept(excluded, row[:, None], column[None, :], inside)
-        own, count = _peaks_of(tl.where(kept, x, float("-inf")))
-        nans += count // _NAN_COUNT
-        reach = tl.where(peak >= own, reach, 0) + tl.where(own >= peak, count, 0)
-        peak = tl.maximum(peak, own)
-    place = row * (width // SIZE) + block
-    tl.store(peaks + place, tl.where(nans > 0, float("nan"), peak), row < rows)
-    tl.store(counts + place, reach, row < rows)
+    """The counts of averaged ties: exact within the top k, and k or more ahead for the rest."""
+    source = (scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride)
+    row, blocks = tl.program_id(0).to(tl.int64), tl.cdiv(width, SIZE)
+    x, _, left, found_nan = _best_blocks(source, row, width, peaks, K, SLOTS, BLOCKS, SIZE)
+    slot = row * items
+    while slot < (row + 1) * items:
+        pivot = tl.load(pivots + slot).to(tl.float32)
+        tl.store(ahead + slot, tl.sum((x > pivot).to(tl.int32)))
+        tl.store(tied + slot, _count_equal(pivot, x, left, counts, row, blocks, BLOCKS))
+        slot += 1
+    tl.store(has_nan + row, found_nan)

@@ -1,6 +1,8 @@
 """The ranks of a few items, from one read that compares every score with theirs."""
 
 import itertools
+import math
+from typing import Any
 
 import keras
 
@@ -77,14 +79,26 @@ def _stages(items: int, classes: int) -> list[int]:
 
 def _read(scores: Tensor, mask: Tensor, pivots: Tensor, ids: Tensor, ties: bool) -> list[Tensor]:
     """The number of NaNs in each row, and then the fields of `Counts`."""
-    keys, columns = candidate_keys(scores, mask), ops.arange(scores.shape[1])
-    masks = []
-    for item in range(ids.shape[1]):
-        pivot = pivots[:, item : item + 1]
-        if ties:
-            masks += [keys > pivot, keys == pivot]
-        else:
-            wins_tie = columns < ids[:, item : item + 1]
-            masks.append(keys > pivot - ops.cast(wins_tie, ops.dtype(keys)))
-    nans, *found = counts([keys > infinity(keys), *masks])
+    columns = ops.arange(scores.shape[1])
+    items = [(pivots[:, i : i + 1], columns < ids[:, i : i + 1]) for i in range(ids.shape[1])]
+
+    def by_keys() -> Any:
+        keys = candidate_keys(scores, mask)
+        masks = [keys > infinity(keys)]
+        for pivot, wins_tie in items:
+            bound = pivot if ties else pivot - ops.cast(wins_tie, ops.dtype(keys))
+            masks += [keys > bound, keys == pivot][: 1 + ties]
+        return counts(masks)
+
+    def by_floats() -> Any:
+        """XLA would store the keys of all scores for several items, and floats need none."""
+        x = ops.cast(scores, ops.dtype(pivots).replace("int", "float"))
+        x = x if mask is None else ops.where(mask, -math.inf, x)
+        masks = [x != x]
+        for key, wins_tie in items:
+            higher, equal = x > ops.from_sort_keys(key), x == ops.from_sort_keys(key)
+            masks += [higher, equal] if ties else [higher | (equal & wins_tie)]
+        return counts(masks)
+
+    nans, *found = ops.if_floats_compare_exactly(by_floats, by_keys)
     return [nans, *(ops.stack(found[start :: 1 + ties], axis=1) for start in range(1 + ties))]

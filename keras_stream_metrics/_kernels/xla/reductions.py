@@ -49,6 +49,22 @@ def _join_peaks(left: Sequence[Tensor], right: Sequence[Tensor]) -> list[Tensor]
     return [peak, sum(ops.cast(x == peak, ops.dtype(n)) * n for x, n in (left, right))]
 
 
+def maxima_and_places(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Each maximum of `[rows, width]` keys, and its first column. A GPU finds both in one step."""
+    width, columns, dtype = keys.shape[1], ops.arange(keys.shape[1]), ops.dtype(keys)
+    if ops.targets_cpu():
+        peaks = maxima(keys)
+        return peaks, -maxima(ops.where(keys == peaks[:, None], -columns, -width))
+    operands = [keys, 0 * keys + ops.cast(columns, dtype)]
+    peaks, places = ops.reduce(_join_places, operands, [np.iinfo(dtype).min, width])
+    return peaks, ops.cast(places, "int32")
+
+
+def _join_places(left: Sequence[Tensor], right: Sequence[Tensor]) -> list[Tensor]:
+    wins = (left[0] > right[0]) | ((left[0] == right[0]) & (left[1] < right[1]))
+    return [ops.where(wins, own, other) for own, other in zip(left, right, strict=True)]
+
+
 def counts(masks: Sequence[Tensor]) -> Any:
     """The number of true entries of each mask, all of one shape."""
     if len(masks) == 1 and _needs_second_operand(masks[0]):

@@ -12,7 +12,16 @@ import numpy as np
 
 from ..._backend import Tensor
 from ..interface import Exclusion, TopK
-from .reductions import candidate_keys, count, counts, infinity, maxima, maxima_and_reach, ops
+from .reductions import (
+    candidate_keys,
+    count,
+    counts,
+    infinity,
+    maxima,
+    maxima_and_places,
+    maxima_and_reach,
+    ops,
+)
 
 _NARROWEST_BLOCKED_ROW = 256
 _DEEPEST_BY_ARG_MAX = 32
@@ -204,13 +213,12 @@ def _by_pairs(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _rounds_of_arg_max(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    width, columns = keys.shape[1], ops.arange(keys.shape[1])
-    best, places = [], []
+    columns, found = ops.arange(keys.shape[1]), []
     for _ in range(k):
-        best.append(maxima(keys)[:, None])
-        places.append(-maxima(ops.where(keys == best[-1], -columns, -width))[:, None])
-        keys = ops.where(columns == places[-1], -infinity(keys) - 1, keys)
-    return ops.concatenate(best, axis=1), ops.concatenate(places, axis=1)
+        found.append(maxima_and_places(keys))
+        keys = ops.where(columns == found[-1][1][:, None], -infinity(keys) - 1, keys)
+    best, places = (ops.stack(x, axis=1) for x in zip(*found, strict=True))
+    return best, places
 
 
 def _bisect(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
