@@ -1,5 +1,6 @@
 """Batches with labels near the top, as a trained model has them."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,10 @@ class Data(NamedTuple):
 
 def make(case: Case, rng: np.random.Generator) -> Data:
     shape = (case.rows, case.classes)
+    if case.rows * case.classes > 2**27:  # Drawing a GPU's batch would take half a minute.
+        few = make(dataclasses.replace(case, rows=case.rows // 16), rng)
+        labels, scores = (np.concatenate([x] * 16) for x in (few.ids, few.scores))
+        return Data(labels, scores, None, None, labels, scores)
     if case.form == "elements":
         labels, predictions = rng.integers(0, 3, (2, *shape)).astype(case.dtype)
         weights = rng.random(shape, np.float32) if case.weighted else None

@@ -30,6 +30,7 @@ def entrants(case: Case, rng: np.random.Generator) -> dict[str, Entrant]:
     }
     found = {name: builders[name](case, *arrays) for name in ("ours", *case.rivals)}
     checks_value = case.metrics == ("recall@k",) and not (case.excluded or case.options)
+    checks_value &= not interfaces.has_gpu()  # There the loop rounds to TF32 or bfloat16.
     return found if checks_value else {name: Entrant(x.call) for name, x in found.items()}
 
 

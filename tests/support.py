@@ -20,6 +20,7 @@ from . import reference
 from .reference import Row
 
 BACKEND = keras.backend.backend()
+HAS_GPU = "cpu" not in str(keras.ops.zeros(1).device).lower()
 ROOT = Path(__file__).parent.parent
 COMPILERS = {
     "jax": ["jit"],
@@ -96,6 +97,8 @@ def values(metric):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* is NaN until", RuntimeWarning)
         result = metric.result()
+        if HAS_GPU:  # There, the first result after an update puts the warning off.
+            metric.result()
     return (
         {name: float(x) for name, x in result.items()}
         if isinstance(result, dict)
