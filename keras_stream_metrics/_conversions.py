@@ -29,7 +29,7 @@ def from_table(queries: Any, grades: Any, scores: Any) -> tuple[Any, Any, np.nda
     Raises:
         ValueError: If a value is missing, or the columns differ in length.
 
-    Example:
+    Examples:
         >>> y_true, y_pred, queries = ksm.from_table(["b", "a", "b"], [0, 1, 2], [0.9, 0.5, 0.1])
         >>> queries.tolist(), ksm.MeanReciprocalRankAtK(None).per_row(y_true, y_pred).tolist()
         (['a', 'b'], [1.0, 0.5])
@@ -85,7 +85,7 @@ def from_trec(
     Raises:
         ValueError: If a value is missing, or the run and `qrels` name their queries differently.
 
-    Example:
+    Examples:
         >>> y_true, y_pred, _ = ksm.from_trec({"q": {"a": 1}}, {"q": {"a": 0.2, "b": 0.7}})
         >>> ksm.evaluate("mrr", y_true, y_pred)["mrr"]
         0.5
@@ -177,7 +177,7 @@ def labels_by_class(query_classes: Any, item_classes: Any) -> Any:
     Raises:
         ValueError: If a class is missing, or no query has the class of any item.
 
-    Example:
+    Examples:
         >>> ksm.labels_by_class(["cat", "dog"], ["dog", "cat", "dog"]).toarray().astype(int)
         array([[0, 1, 0],
                [1, 0, 1]])

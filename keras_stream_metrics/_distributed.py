@@ -51,7 +51,7 @@ def global_result(metric: MergeableMetric, variables: Sequence[Tensor] | None = 
         variables: The state of a loop that uses `stateless_update_state`; by default,
             the metric's own.
 
-    Example:
+    Examples:
         >>> metric = ksm.HitRateAtK(1)
         >>> metric.update_state([0, 1], [[2.0, 1.0], [2.0, 1.0]])
         >>> float(ksm.global_result(metric))

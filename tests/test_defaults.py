@@ -282,7 +282,7 @@ def test_one_warning_between_resets_says_what_check_would(make):
     metric = make()
     for _ in range(2):
         with pytest.warns(RuntimeWarning) as caught:
-            [metric(**BAD), metric(**BAD), metric.result()]
+            [metric(**BAD), metric.result(), metric(**BAD), metric.result()]
         metric.reset_state()
         metric.update_state(**BAD)
         with pytest.raises(ValueError, match="past the last class") as error:

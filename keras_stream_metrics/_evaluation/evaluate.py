@@ -46,7 +46,7 @@ def evaluate(
     Raises:
         ValueError: If the shapes do not fit, or there is a bad value such as a NaN score.
 
-    Example:
+    Examples:
         >>> report = ksm.evaluate(["hit_rate@1", "mrr"], [0, 1], [[2.0, 1.0], [2.0, 1.0]])
         >>> dict(report)
         {'hit_rate_at_1': 0.5, 'mrr': 0.75}
@@ -83,7 +83,7 @@ def compare(
     Returns:
         A `Comparison`: each model's `Report` by its name, and `p_values[model][metric]`.
 
-    Example:
+    Examples:
         >>> old, new = [[2.0, 1.0]] * 4, [[1.0, 2.0]] * 4
         >>> table = ksm.compare("hit_rate@1", [0, 1, 1, 1], {"old": old, "new": new})
         >>> table["new"]["hit_rate_at_1"], round(table.p_values["new"]["hit_rate_at_1"], 3)

@@ -27,7 +27,7 @@ class EmbeddingScores:
     Raises:
         ValueError: If the shapes do not fit.
 
-    Example:
+    Examples:
         >>> items = [[1.0, 0.0], [0.0, 1.0], [2.0, 2.0]]
         >>> scores = ksm.EmbeddingScores([[3.0, 1.0]], items)  # 3, 1 and 8.
         >>> float(ksm.MeanReciprocalRankAtK(None)([0], scores))

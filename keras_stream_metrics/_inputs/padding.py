@@ -27,7 +27,7 @@ def pad_labels(rows: Any, width: int | None = None) -> np.ndarray:
         ValueError: If a row is longer than `width`, an id is fractional or too large, or
             `rows` is a dict, a table of several columns or a dense multi-hot matrix.
 
-    Example:
+    Examples:
         >>> ksm.pad_labels([[3, 1], [], [0]])
         array([[ 3,  1],
                [-1, -1],
@@ -62,7 +62,7 @@ def pack_labels(ids: Any, grades: Any = None, exclude: Any = None) -> np.ndarray
     Raises:
         ValueError: If the arguments do not line up, or an id would be rounded.
 
-    Example:
+    Examples:
         >>> ksm.pack_labels([[3], [0, 2]], grades=[[2], [1, 3]], exclude=[[1], []]).tolist()
         [[[3, 2], [1, -1]], [[0, 1], [2, 3]]]
     """

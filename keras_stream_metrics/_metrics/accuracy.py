@@ -35,7 +35,7 @@ class StreamingAccuracy(StreamingMetric):
         out_of_range: With `from_scores`, `"miss"` counts a label past the last class as wrong.
             By default it is a bad value.
 
-    Example:
+    Examples:
         >>> metric = ksm.StreamingAccuracy()
         >>> float(metric([[1, 2], [3, 4]], [[1, 2], [3, 0]]))
         0.75

@@ -39,7 +39,7 @@ class MetricCollection(MergeableMetric):
     Raises:
         ValueError: For duplicate names, unknown text, or an option that no member takes.
 
-    Example:
+    Examples:
         >>> metrics = ksm.MetricCollection(["precision@1", "Recall@2", "mrr"], prefix="test_")
         >>> results = metrics([[1, 3]], [[4.0, 3.0, 2.0, 1.0]])
         >>> {name: float(value) for name, value in results.items()}

@@ -44,7 +44,7 @@ class CoverageAtK(CatalogueMetric):
         k: How many of each row's best items count.
         num_classes: The size of the catalogue.
 
-    Example:
+    Examples:
         >>> float(ksm.CoverageAtK(1, 4)([0, 0], [[4.0, 3.0, 2.0, 1.0], [1.0, 2.0, 3.0, 4.0]]))
         0.5
     """
@@ -66,7 +66,7 @@ class GiniAtK(CatalogueMetric):
         k: How many of each row's best items count.
         num_classes: The size of the catalogue.
 
-    Example:
+    Examples:
         >>> float(ksm.GiniAtK(1, 4)([0, 0], [[4.0, 3.0, 2.0, 1.0], [1.0, 2.0, 3.0, 4.0]]))  # 4/8
         0.5
     """
@@ -117,7 +117,7 @@ class AveragePopularityAtK(TableMetric):
         k: How many of each row's best items count.
         popularity: A number for each class.
 
-    Example:
+    Examples:
         >>> float(ksm.AveragePopularityAtK(2, [90, 10, 4])([0], [[3.0, 1.0, 2.0]]))  # 94 / 2
         47.0
     """
@@ -169,7 +169,7 @@ class PropensityPrecisionAtK(PropensityMetric):
         k: How many of each row's best items count.
         inverse_propensity: What a hit on each class is worth; see `inverse_propensity`.
 
-    Example:
+    Examples:
         >>> metric = ksm.PropensityPrecisionAtK(1, [1.0, 4.0, 2.0])
         >>> float(metric([[0, 1]], [[3.0, 2.0, 1.0]]))  # Class 0 was served, not class 1.
         0.25
@@ -191,7 +191,7 @@ class PropensityRecallAtK(PropensityMetric):
         k: How many of each row's best items count.
         inverse_propensity: What a hit on each class is worth; see `inverse_propensity`.
 
-    Example:
+    Examples:
         >>> metric = ksm.PropensityRecallAtK(1, [1.0, 4.0, 2.0])
         >>> float(metric([[0, 1], [0]], [[3.0, 2.0, 1.0]] * 2))  # (1/2 + 1) / (4/2 + 1)
         0.5
@@ -215,7 +215,7 @@ class PropensityNDCGAtK(PropensityMetric):
         k: How many of each row's best items count.
         inverse_propensity: What a hit on each class is worth; see `inverse_propensity`.
 
-    Example:
+    Examples:
         >>> metric = ksm.PropensityNDCGAtK(3, [1.0, 1.0, 2.0])
         >>> round(float(metric([0, 2], [[3.0, 2.0, 1.0]] * 2)), 4)  # (1 + 2/2) / (1 + 2)
         0.6667
@@ -244,7 +244,7 @@ def inverse_propensity(
         a: How fast the value falls as a label gets more common.
         b: A count added to every label's.
 
-    Example:
+    Examples:
         >>> ksm.inverse_propensity([1, 500], num_rows=1000).round(3)
         array([6.908, 1.32 ])
     """

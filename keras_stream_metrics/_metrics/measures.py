@@ -24,7 +24,7 @@ class PrecisionAtK(OneClassMetric):
         k: How many of each row's best items count.
         class_id: Count only this class, over the rows whose top k holds it.
 
-    Example:
+    Examples:
         >>> metric = ksm.PrecisionAtK(2)
         >>> float(metric([[1, 2], [3, 1]], [[0.1, 0.4, 0.3, 0.2], [0.5, 0.1, 0.15, 0.25]]))
         0.75
@@ -70,7 +70,7 @@ class RecallAtK(OneClassMetric):
         k: How many of each row's best items count.
         class_id: Count only this class, over the rows in which it is relevant.
 
-    Example:
+    Examples:
         >>> labels, scores = [[0], [0, 1, 2, 3]], [[5.0, 4.0, 3.0, 2.0, 1.0]] * 2
         >>> float(ksm.RecallAtK(1)(labels, scores))  # (1/1 + 1/4) / 2
         0.625
@@ -100,7 +100,7 @@ class F1AtK(SetMetric):
     By default this is a mean over rows. Keras pools the counts of all rows instead,
     which is `average="micro"`.
 
-    Example:
+    Examples:
         >>> float(ksm.F1AtK(1)([[0, 2, 3]], [[4.0, 3.0, 2.0, 1.0]]))  # 2 * 1 / (1 + 3)
         0.5
     """
@@ -123,7 +123,7 @@ class HitRateAtK(BuiltInMetric):
 
     With one label a row, this is top-k accuracy.
 
-    Example:
+    Examples:
         >>> float(ksm.HitRateAtK(2)([1, 2], [[3.0, 2.0, 1.0], [3.0, 2.0, 1.0]]))
         0.5
     """
@@ -137,7 +137,7 @@ class HitRateAtK(BuiltInMetric):
 class MeanReciprocalRankAtK(BuiltInMetric):
     """`1 / rank` of the first hit in the top k, or 0. `k=None` ranks the whole row.
 
-    Example:
+    Examples:
         >>> float(ksm.MeanReciprocalRankAtK(None)([3], [[4.0, 3.0, 2.0, 1.0]]))  # 1/4
         0.25
     """
@@ -157,7 +157,7 @@ class MeanAveragePrecisionAtK(BuiltInMetric):
         denominator: `"min"` of k and the number of relevant items, as in TensorFlow 1;
             the number of `"relevant"` items, as in trec_eval; or the number of `"hits"`.
 
-    Example:
+    Examples:
         >>> labels, scores = [[0, 2, 3, 4]], [[5.0, 4.0, 3.0, 2.0, 1.0]]
         >>> [
         ...     float(ksm.MeanAveragePrecisionAtK(2, denominator=denominator)(labels, scores))
@@ -211,7 +211,7 @@ class DCGAtK(GradedMetric):
     Args:
         gain: The `"linear"` grade, or the `"exponential"` `2**grade - 1`.
 
-    Example:
+    Examples:
         >>> float(ksm.DCGAtK(3)([[2.0, 0.0, 3.0]], [[0.9, 0.5, 0.1]]))  # 2/1 + 3/2
         3.5
     """
@@ -239,7 +239,7 @@ class NDCGAtK(GradedMetric):
     Args:
         gain: The `"linear"` grade, or the `"exponential"` `2**grade - 1`.
 
-    Example:
+    Examples:
         >>> float(ksm.NDCGAtK(3)([2], [[0.9, 0.5, 0.1]]))  # (1 / log2(4)) / 1
         0.5
     """
@@ -276,7 +276,7 @@ class UncutMetric(BuiltInMetric):
 class RPrecision(UncutMetric):
     """Precision at each row's own number of relevant items: `hits in the top R / R`.
 
-    Example:
+    Examples:
         >>> float(ksm.RPrecision()([[0, 2]], [[4.0, 3.0, 2.0, 1.0]]))
         0.5
     """
@@ -291,7 +291,7 @@ class RPrecision(UncutMetric):
 class MeanAveragePrecisionAtR(UncutMetric):
     """MAP@R: `sum(precision at each hit in the top R) / R`, for a row's R relevant items.
 
-    Example:
+    Examples:
         >>> float(ksm.MeanAveragePrecisionAtR()([[1, 2]], [[4.0, 3.0, 2.0, 1.0]]))  # (1/2) / 2
         0.25
     """
@@ -308,7 +308,7 @@ class MeanRank(UncutMetric):
 
     A row whose relevant items are all absent or at -inf has no rank, and is a bad value.
 
-    Example:
+    Examples:
         >>> float(ksm.MeanRank()([0, 3], [[4.0, 3.0, 2.0, 1.0]] * 2))  # (1 + 4) / 2
         2.5
     """
@@ -328,7 +328,7 @@ class RowAUC(UncutMetric):
     A pair is a relevant item and an irrelevant candidate, and a tie counts half. A relevant item
     that is no candidate loses every pair. Rows with no pair are skipped.
 
-    Example:
+    Examples:
         >>> float(ksm.RowAUC()([[0, 2]], [[4.0, 3.0, 2.0, 1.0]]))  # 3 of 4
         0.75
     """

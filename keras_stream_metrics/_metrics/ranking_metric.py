@@ -46,7 +46,7 @@ class RankingMetric(StreamingMetric):
         lower_is_better: Set this on a subclass for the callbacks of Keras to minimise it.
         value_range: The values that a subclass's rows can have, for `confidence_interval`.
 
-    Example:
+    Examples:
         >>> class TwoHitsAtK(ksm.RankingMetric):
         ...     def measure(self, ranking):
         ...         return ranking.hits >= 2

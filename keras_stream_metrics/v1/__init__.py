@@ -44,7 +44,7 @@ def precision_at_k(
 ) -> Stream:
     """`tf.compat.v1.metrics.precision_at_k`: `tp / (tp + fp)`, which is NaN at 0/0.
 
-    Example:
+    Examples:
         >>> value, update_op = ksm.v1.precision_at_k([[1, 2]], [[0.1, 0.4, 0.3, 0.2]], k=2)
         >>> print(value(), update_op(), update_op(labels=[0], predictions=[[1.0, 2.0, 3.0]]))
         nan 1.0 0.5
@@ -68,7 +68,7 @@ def recall_at_k(
 
     A negative id is padding, where the original counts it as a missed label.
 
-    Example:
+    Examples:
         >>> print(ksm.v1.recall_at_k([[1, 0]], [[0.1, 0.4, 0.3, 0.2]], k=2)[1]())
         0.5
     """
@@ -91,7 +91,7 @@ def average_precision_at_k(
     Ids out of range are dropped. Unlike in the original, a row with no label is left out, and
     a repeated id counts once.
 
-    Example:
+    Examples:
         >>> print(ksm.v1.average_precision_at_k([[2, 9]], [[0.1, 0.4, 0.3, 0.2]], k=2)[1]())
         0.5
     """
@@ -114,7 +114,7 @@ def precision_at_top_k(
 
     Every id counts, whatever `k` is: that only names the metric.
 
-    Example:
+    Examples:
         >>> print(ksm.v1.precision_at_top_k([[1, 2]], [[1, 7, 7]])[1]())
         0.5
     """
@@ -137,7 +137,7 @@ def recall_at_top_k(
 
     Every id counts, whatever `k` is. A negative label is padding, as in `recall_at_k`.
 
-    Example:
+    Examples:
         >>> print(ksm.v1.recall_at_top_k([[1, 2]], [[7, 8, 1]], k=1)[1]())
         0.5
     """
@@ -156,7 +156,7 @@ def accuracy(
 ) -> Stream:
     """`tf.compat.v1.metrics.accuracy`: the share of elements that equal their label, 0 at 0/0.
 
-    Example:
+    Examples:
         >>> value, update_op = ksm.v1.accuracy([1, 2, 3, 4], [1, 2, 3, 0])
         >>> print(value(), update_op(), value())
         0.0 0.75 0.75
