@@ -8,14 +8,14 @@ from keras_stream_metrics._kernels.torch import triton_products, triton_scores, 
 
 TARGETS = [GPUTarget("cuda", 80, 32), GPUTarget("cuda", 90, 32), GPUTarget("hip", "gfx942", 64)]
 POINTERS = {
-    "*fp32": "peaks values centre bias state sums weights lowest largest",
+    "*fp32": "peaks values centre bias state sums weights lowest largest grades found",
     "*i32": "bits counts totals",
-    "*i64": "blocks ids highest source last_group ahead tied",
+    "*i64": "blocks ids highest source label_ids ahead tied",
     "*i8": "mask",
-    "*i1": "right has_nan",
+    "*i1": "right has_nan repeats",
 }
 FLOATS = "scores pivots queries items predictions labels"
-OPTIONAL = ("mask", "bits", "bias", "centre", "right", "weights", "ignored")
+OPTIONAL = ("mask", "bits", "bias", "centre", "right", "weights", "ignored", "grades")
 CONSTANTS = {"SIZE": 128, "GROUP": 8, "STEP": 512, "TIES": True, "SPAN": 2048}
 CONSTANTS |= {"K": 10, "SLOTS": 16, "BLOCKS": 512, "WIDTH": 16, "ROWS": 128, "COLUMNS": 128}
 # Where a name means something else than in the other kernels.
@@ -30,6 +30,7 @@ OWN = {
     triton_products.product_peaks: {"DEPTH": 100, "STEP": 32},
     triton_products.row_products: {"DEPTH": 100, "COLUMNS": 64, "STEP": 64, "scores": "*fp32"},
     triton_sums.summarize_ids: {"counts": "*fp32"},
+    triton_sums.match: {"labels": "i32", "SPAN": 16, "STEP": 32},
     triton_sums.add_rows: {},
     triton_sums.sum_elements: {},
 }

@@ -210,6 +210,18 @@ def test_embeddings_store_no_product(dtype, similarity, gpu):
     assert found == close(evaluate(metric, y_pred=scores, **batch))
 
 
+@pytest.mark.parametrize(("labels", "width", "graded"), [(5, 70, False), (70, 9, True)])
+def test_match_and_find_repeats(labels, width, graded, gpu):
+    seed = torch.manual_seed(0)
+    label_ids, ids = (torch.randint(-2, 9, (4, n), generator=seed) << 32 for n in (labels, width))
+    label_ids, ids = label_ids.to(DEVICE), ids.to(DEVICE)
+    grades = torch.randint(3, label_ids.shape, generator=seed).to(DEVICE) / 2 if graded else None
+    small = label_ids >> 32, grades, ids >> 32  # Keras would narrow the large ids.
+    assert gpu.match(label_ids, grades, ids).tolist() == portable.match(*small).tolist()
+    found, wanted = gpu.find_repeats(label_ids, grades), portable.find_repeats(*small[:2])
+    assert found[label_ids >= 0].tolist() == wanted[label_ids >= 0].tolist()
+
+
 def test_summarize_ids_and_add_rows(gpu):
     ids = torch.randint(-2, 3, (60, 5), generator=torch.manual_seed(0)).to(DEVICE)
     ids[0], ids[1] = 0, -7

@@ -160,10 +160,9 @@ class _Reader:
         ids = self._ids(pairs[:, :, 0], None if present is None else present[:, :, 0])[0]
         grades = ops.where(ids >= 0, with_a_column(ops.cast(pairs[:, :, 1], "float32"), 0), 0.0)
         self._flag("bad_label", ~ops.isfinite(grades))
-        self.excluded = Exclusion(ops.where(grades < 0, ids, -1))
-        labels, summary = self._without_ignored(
-            ops.where(grades < 0, -1, ids), ops.maximum(grades, 0.0)
-        )
+        is_excluded = grades < 0
+        self.excluded = Exclusion(ops.where(is_excluded, ids, -1))
+        labels, summary = self._without_ignored(ops.where(is_excluded, -1, ids), grades)
         if self._doubts_zeros():
             self.evidence |= lookalikes.in_lists(summary)
         return labels
@@ -171,15 +170,15 @@ class _Reader:
     def _without_ignored(self, ids: Tensor, grades: Tensor) -> tuple[IdLists, IdSummary]:
         """Also skips the rows that hold `ignore_class` and no label."""
         ignored = self.reading.ignore_class
-        is_ignored = None if ignored is None else ids == ignored
+        others = None if ignored is None else ids != ignored
         if ignored is not None and ignored >= 0:
-            ids = ops.where(is_ignored, -1, ids)
+            ids = ops.where(others, ids, -1)
         if grades is not None:
             ids = ops.where(grades > 0, ids, -1)
             grades = ops.where(ids >= 0, grades, 0.0)
         summary = kernels_for(ids).summarize_ids(ids)
-        if is_ignored is not None:
-            self._keep((summary.highest >= 0) | ~ops.any(is_ignored, axis=1))
+        if others is not None:
+            self._keep((summary.highest >= 0) | ops.all(others, axis=1))
         largest = None if grades is None else ops.max(grades, axis=1)
         return IdLists(ids, grades, summary.highest, largest), summary
 
@@ -193,9 +192,7 @@ class _Reader:
         self._check_grades(grades)
         if self.reading.negative_grades == "exclude":
             self.excluded = Exclusion(ops.where(grades < 0, columns, -1))
-        return self._without_ignored(ops.where(grades > 0, columns, -1), ops.maximum(grades, 0.0))[
-            0
-        ]
+        return self._without_ignored(ops.where(grades > 0, columns, -1), grades)[0]
 
     def _dense(self, values: Tensor) -> DenseGrades:
         column = self.reading.ignore_class

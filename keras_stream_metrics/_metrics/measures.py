@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .._backend import Tensor, ops
 from .._options import one_of
 from .._ranking.discounts import linear, logarithmic, reciprocal
+from .._ranking.order import Gain
 from .._ranking.ranking import Ranking
 from .._update.specs import Pooled
 from .base import Sums
@@ -248,20 +249,22 @@ class NDCGAtK(GradedMetric):
 
     def measure(self, ranking: Ranking) -> Tensor:
         best = ranking.best_grades()
-
-        def gain(ids: Tensor, grades: Tensor) -> Tensor:
-            graded = ranking.order.labels.graded
-            return self._gain(ids, self._rescaled(grades, best[:, :1]) if graded else grades)
-
+        gain = self._rescaled_gain(best[:, :1]) if ranking.order.labels.graded else self._gain
         return ranking.total(gain, logarithmic) / ranking.ideal_of(gain(None, best), logarithmic)
 
-    def _rescaled(self, grades: Tensor, largest: Tensor) -> Tensor:
-        """Grades whose gains are in the same proportion, and far from the limits of float32."""
+    def _rescaled_gain(self, largest: Tensor) -> Gain:
+        """Gains that are in the same proportion, and far from the limits of float32."""
+        scale = ops.cast(ops.where(largest < 2.0**-60, 2.0**40, 1.0), "float32")
         if self.gain == "linear":
-            grades = ops.where(largest > 2.0**60, grades * 2.0**-60, grades)
-        else:  # Beside a gain of 2**30, the 1 that each gain lacks does not show.
-            grades = ops.where(largest > 30, ops.maximum(grades - largest, -30.0) + 30, grades)
-        return ops.where(largest < 2.0**-60, grades * 2.0**40, grades)
+            scale = ops.where(largest > 2.0**60, 2.0**-60, scale)
+            return lambda _, grades: grades * scale
+
+        def gain(ids: Tensor, grades: Tensor) -> Tensor:
+            # Beside a gain of 2**30, the 1 that each gain lacks does not show.
+            lowered = ops.maximum(grades - largest, -30.0) + 30
+            return self._gain(ids, ops.where(largest > 30, lowered, grades * scale))
+
+        return gain
 
 
 @dataclasses.dataclass(eq=False, repr=False)

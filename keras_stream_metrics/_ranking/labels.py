@@ -71,7 +71,8 @@ class Labels:
         return self._counts[min_grade]
 
     def _count_from(self, min_grade: float) -> Tensor:
-        return ops.sum(ops.cast(self.items[1] >= min_grade, "float32"), axis=1)
+        grades, is_binary = self.items[1], not self.graded and min_grade <= 1
+        return ops.sum(grades if is_binary else ops.cast(grades >= min_grade, "float32"), axis=1)
 
     def best_grades(self, depth: int | None) -> Tensor:
         """The grades in falling order, at least as deep as asked."""

@@ -68,34 +68,41 @@ class TiedOrder(Order):
 
     def _summed(self, ahead: Tensor, size: Tensor, discount: Discount, k: Cutoffs) -> Tensor:
         """The discounts of `size` ranks behind `ahead` others, as far as the cutoff."""
-        cutoff = ops.cast(ops.minimum(k.k, float(self.depth)), ops.dtype(ahead))[:, :, None]
-        start, stop = (ops.minimum(x[None], cutoff) for x in (ahead, ahead + size))
+        if k.known:
+            cutoffs = tuple((min(x, int(self.depth)),) for (x,) in k.known)
+            cutoff = ops.constant(np.array, cutoffs, ops.dtype(ahead))
+        else:
+            cutoff = ops.cast(ops.minimum(k.k, float(self.depth)), ops.dtype(ahead))
+        start, stop = (ops.minimum(x[None], cutoff[:, :, None]) for x in (ahead, ahead + size))
         return summed_between(start, stop, discount, self.depth)
 
     @cached_property
+    def _first_place(self) -> tuple[Tensor, Tensor]:
+        """`[rows, 1]`: how many items are ahead of the first group with a hit. And its slots."""
+        ahead = ops.where(self.relevant_slots > 0, self.ahead, self.depth)
+        fewest = ops.min(ahead, axis=1, keepdims=True)
+        return ops.cast(fewest, "float32"), ahead == fewest
+
+    @cached_property
     def first_group(self) -> Tensor:
-        """The relevant slots of the first group that has any."""
-        return ops.where(self.relevant_by_group[0] == 0, self.relevant_slots, 0.0)
+        """The relevant slots of the first group that has any, if it is within the depth."""
+        return ops.where(self._first_place[1], self.relevant_slots, 0.0)
 
     @cached_property
     def _first_hits(self) -> tuple[Tensor, ...]:
-        """`[rows, 1]`: the hits in the first group that has any, and its `ahead` and `size`."""
-        first = self.first_group
-        ahead, size = (
-            ops.max(ops.where(first > 0, x, 0.0), axis=1, keepdims=True)
-            for x in (self._ahead, self._size)
-        )
-        return ops.sum(first, axis=1, keepdims=True), ahead, size
+        """`[rows, 1]`: the hits in that group, and its `ahead` and `size`."""
+        ahead, slots = self._first_place
+        size = ops.max(ops.where(slots, self._size, 0.0), axis=1, keepdims=True)
+        return ops.sum(self.first_group, axis=1, keepdims=True), ahead, size
 
     @cached_property
     def _shallow_first_hit(self) -> tuple[Tensor, Tensor]:
         """The ranks of the places of that group, and the chance of the first hit at each."""
-        (rivals, ahead, size), place = self._first_hits, first_ranks(self.depth)
-        hazard = ops.minimum(rivals / ops.maximum(size + 1 - place, 1.0), 1.0)
-        missed = ops.cumprod(1 - hazard, axis=1)
-        return ahead + place, ops.concatenate(
-            [hazard[:, :1], hazard[:, 1:] * missed[:, :-1]], axis=1
-        )
+        rivals, ahead, size = self._first_hits
+        left = size - ops.constant(_span_edges, int(self.depth))[:, :-1]
+        hazard = ops.minimum(rivals / ops.maximum(left, 1.0), 1.0)
+        later = hazard[:, 1:] * ops.cumprod(1 - hazard, axis=1)[:, :-1]
+        return ahead + first_ranks(self.depth), ops.concatenate([hazard[:, :1], later], axis=1)
 
     def _deep_first_hit(self, places: int, discount: Discount, k: Cutoffs) -> Tensor:
         """The same for spans of places, each so short that its chances differ only in rounding."""
@@ -114,7 +121,7 @@ class TiedOrder(Order):
             return self.total(self.relevant_slots, discount, k)
         rivals, ahead, size = self._first_hits
         if discount is linear:  # This has no cutoff, and the hits part their group evenly.
-            return (ahead + (size + 1) / (rivals + 1) * ops.minimum(rivals, 1.0))[None, :, 0]
+            return ops.where(rivals > 0, ahead + (size + 1) / (rivals + 1), 0.0)[None, :, 0]
         if self.depth <= _SHALLOW:
             ranks, chances = self._shallow_first_hit
             return ops.sum(chances * within_cutoff(ranks, discount, k.k), axis=2)
@@ -170,7 +177,8 @@ class TiedList(TiedOrder):
         is_dense = isinstance(self.labels, DenseLabels)
         tied = self._scores.ties_with_last(None if is_dense else ids, self.ids)
         # Among equal scores the lower ids were selected. An empty slot has no tail.
-        return tied & (ids > ops.cast(last, ops.dtype(ids))) & (last >= 0)
+        last = ops.where(last >= 0, last, self._scores.classes)
+        return tied & (ids > ops.cast(last, ops.dtype(ids)))
 
     @cached_property
     def _tail(self) -> tuple[Tensor, Tensor]:

@@ -8,14 +8,14 @@ import triton
 
 from ..._backend import Tensor
 from ..interface import Counts, Exclusion, TopK, whole_row_limit
-from . import plain, selection
+from . import plain
 from . import triton_scores as kernels
 from .gpu_products import fuses_products, product_peaks, row_products
 from .gpu_source import SOURCE, source_of, where_to_read
-from .gpu_sums import add_rows, sum_elements, summarize_ids
+from .gpu_sums import add_rows, find_repeats, match, sum_elements, summarize_ids
 from .operators import as_one_call, empty, launch, operator
-from .plain import find_repeats, match, segment_add, tile_size
-from .reader import Reader, Selection
+from .plain import segment_add, tile_size
+from .reader import Reader
 
 _TILE = 4096  # Scores that a program holds at once.
 _WARP_TILE = 1024  # One warp needs no shared memory to reduce, and reads up to 3x as fast.
@@ -34,13 +34,13 @@ def can_build() -> bool:
 
 
 def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
-    return selection.top_k(_reader(scores, excluded), k, ties)
+    return _reader(scores, excluded).top_k(k, ties)
 
 
 def count_ahead(
     scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
-    return selection.count_ahead(_reader(scores, excluded), pivots, ids, k, ties)
+    return _reader(scores, excluded).count_ahead(pivots, ids, k, ties)
 
 
 def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
@@ -79,11 +79,14 @@ class _TritonReader(Reader):
             return False
         return max(self.width // size, k * size) <= 4 * _TILE
 
-    def select(self, k: int, ties: bool, ids: bool) -> Selection:
+    def top_k(self, k: int, ties: bool) -> TopK:
         if not self.fits_one_program(k):
-            return super().select(k, ties, ids)
+            return super().top_k(k, ties)
         size = self.block_size(k)
-        return Selection(*_finish(*self.source, *_block_peaks(*self.source, size), k, size))
+        ids, ahead, tied, has_nan = _finish(
+            *self.source, *_block_peaks(*self.source, size), k, size
+        )
+        return TopK(ids, has_nan, ahead, tied) if ties else TopK(ids, has_nan)
 
     def count_among_best(self, pivots: Tensor, k: int) -> Counts:
         if not self.fits_one_program(k):
@@ -107,7 +110,7 @@ class _TritonReader(Reader):
             elsewhere.sum(1, dtype=torch.int32) + (values == last).sum(1, dtype=torch.int32).long()
         )
 
-    def count_ahead(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
+    def count_in_row(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
         totals = _count_on_gpu(*self.source, pivots, ids, ties)[0].long()
         return Counts(totals[:, 2, 0] > 0, totals[:, 0], totals[:, 1] if ties else None)
 
@@ -162,8 +165,8 @@ def _grades_on_gpu(outputs: Any, grades: Tensor, mask: Tensor, bits: Tensor, lea
 @operator(
     f"({SOURCE}, Tensor peaks, Tensor counts, int k, int size) -> (Tensor, Tensor, Tensor, Tensor)",
     lambda scores, _, __, peaks, counts, k, size: (
-        *empty(scores, k, torch.float32, torch.int64),
-        *empty(scores, None, torch.int64, torch.bool),
+        *empty(scores, k, torch.int64, torch.int64, torch.int64),
+        *empty(scores, None, torch.bool),
     ),
 )
 def _finish(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *found: Any) -> None:

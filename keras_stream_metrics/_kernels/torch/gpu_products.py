@@ -1,7 +1,5 @@
 """Launches the kernels of `triton_products.py`."""
 
-from typing import Any
-
 import torch
 import triton
 
@@ -9,7 +7,7 @@ from ..._backend import Tensor
 from ..interface import Exclusion
 from . import triton_products as kernels
 from .gpu_source import source_of, where_excluded
-from .operators import launch
+from .operators import contiguous, launch
 
 _ROWS, _SPAN, _WARPS = 128, 2048, 8  # For each program.
 _STEP_BYTES = 128  # Of each vector at once. More would not fit the shared memory of small chips.
@@ -33,7 +31,7 @@ def product_peaks(
     left_out = where_excluded(*source_of(excluded, width), rows, width)
     step = max(16, min(_STEP_BYTES // items.itemsize, triton.next_power_of_2(depth)))
     sizes = depth, size, _SPAN, _ROWS, min(size, 128), step
-    arguments = *_contiguous(queries, items, bias), rows, *left_out, *outputs, *sizes
+    arguments = *contiguous(queries, items, bias), rows, *left_out, *outputs, *sizes
     programs = triton.cdiv(rows, _ROWS) * triton.cdiv(width, _SPAN)
     launch(kernels.product_peaks, programs, *arguments, warps=_WARPS)
     return outputs[0].T, outputs[1].T
@@ -44,10 +42,6 @@ def row_products(queries: Tensor, items: Tensor, centre: Tensor, ids: Tensor) ->
     (rows, count), depth = ids.shape, items.shape[1]
     scores = ids.new_empty(ids.shape, dtype=torch.float32)
     sizes = depth, 64, min(64, triton.next_power_of_2(depth))
-    arguments = items, *items.stride(), *_contiguous(queries, centre, ids), count, scores, *sizes
+    arguments = items, *items.stride(), *contiguous(queries, centre, ids), count, scores, *sizes
     launch(kernels.row_products, rows * triton.cdiv(count, 64), *arguments)
     return scores
-
-
-def _contiguous(*tensors: Tensor) -> list[Any]:
-    return [x if x is None else x.contiguous() for x in tensors]

@@ -12,10 +12,23 @@ from ..elements import OUTCOMES, outcome_names
 from ..interface import IdSummary
 from . import plain
 from . import triton_sums as kernels
-from .operators import empty, launch, operator
+from .operators import contiguous, empty, launch, operator
 
 # One program goes through a list of ids, and one through the rows of a sum.
 _MOST_IDS, _MOST_ROWS = 2**12, 2**17
+_MOST_PAIRS = 2**17  # Of a row's labels and ids. Past this, sorting them is cheaper.
+
+
+def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
+    if label_ids.shape[1] * ids.shape[1] > _MOST_PAIRS:
+        return plain.match(label_ids, grades, ids)
+    return _match_on_gpu(label_ids, grades, ids)[0]
+
+
+def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
+    if ids.shape[1] ** 2 > _MOST_PAIRS:
+        return plain.find_repeats(ids, grades)
+    return _match_on_gpu(ids, grades, ids)[1]
 
 
 def summarize_ids(ids: Tensor) -> IdSummary:
@@ -38,8 +51,19 @@ def sum_elements(
     is_usual = predictions.dtype == labels.dtype or right is not None
     if is_tracing() or not is_usual or "uint" in ops.dtype(labels) or labels.shape[1] < 256:
         return plain.sum_elements(*operands, ignored)
-    (sums,) = _elements_on_gpu(*(x if x is None else x.contiguous() for x in operands), ignored)
+    (sums,) = _elements_on_gpu(*contiguous(*operands), ignored)
     return {name: sums[OUTCOMES.index(name)] for name in outcome_names(*operands)}
+
+
+@operator(
+    "(Tensor label_ids, Tensor? grades, Tensor ids) -> (Tensor, Tensor)",
+    lambda label_ids, _, ids: empty(ids, ids.shape[1], torch.float32, torch.bool),
+)
+def _match_on_gpu(outputs: Any, label_ids: Tensor, grades: Tensor, ids: Tensor) -> None:
+    (rows, width), labels = ids.shape, label_ids.shape[1]
+    span, step = (16 if size <= 16 else 32 for size in (width, labels))
+    arguments = *contiguous(label_ids, grades), labels, ids.contiguous(), width, *outputs
+    launch(kernels.match, rows * triton.cdiv(width, span), *arguments, span, step, warps=1)
 
 
 @operator(

@@ -35,6 +35,10 @@ def launch(kernel: Any, programs: int, first: Tensor, *arguments: Any, warps: in
             kernel[programs,](first, *arguments, num_warps=warps)
 
 
+def contiguous(*tensors: Tensor) -> list[Tensor]:
+    return [x if x is None else x.contiguous() for x in tensors]
+
+
 def empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:
     shape = rows.shape[:1] if columns is None else (rows.shape[0], columns)
     return tuple(rows.new_empty(shape, dtype=dtype) for dtype in dtypes)

@@ -13,7 +13,6 @@ from ..._state import words
 from .. import long_lists, portable
 from ..elements import outcome_names, outcomes
 from ..interface import Counts, Exclusion, IdSummary, TopK
-from . import selection
 from .operators import as_one_call
 from .reader import Reader, by_chunks, count
 
@@ -21,13 +20,13 @@ _LONGEST_SHORT_LIST = 32
 
 
 def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
-    return selection.top_k(Reader(scores, excluded), k, ties)
+    return Reader(scores, excluded).top_k(k, ties)
 
 
 def count_ahead(
     scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
-    return selection.count_ahead(Reader(scores, excluded), pivots, ids, k, ties)
+    return Reader(scores, excluded).count_ahead(pivots, ids, k, ties)
 
 
 def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:

@@ -1,4 +1,4 @@
-"""The reads of whole rows of scores that `selection.py` needs, in torch's own operations."""
+"""The exact top k on any torch device, from the k blocks of each row with the highest maxima."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import torch
 
 from ..._backend import Tensor, ops
 from ..._backend.torch import is_tracing
-from ..interface import Counts, Exclusion
+from ..interface import Counts, Exclusion, TopK
 
 _ELEMENTS_AT_ONCE = 2**19  # These stay in a CPU's cache.
 _NARROWEST_BLOCKED_ROW = 2048
@@ -32,7 +32,7 @@ class Selection(NamedTuple):
 class Reader:
     """Scores `[rows, width]`, with -inf for what is excluded. No read copies them whole."""
 
-    cheapest_count = 0  # Up to this many items, `count_ahead` costs less than any selection.
+    cheapest_count = 0  # Up to this many items, `count_in_row` costs less than any selection.
 
     def __init__(self, scores: Tensor, excluded: Exclusion) -> None:
         self.scores, self.excluded, self.width = comparable(scores), excluded, scores.shape[1]
@@ -40,6 +40,23 @@ class Reader:
     @cached_property
     def _mask(self) -> Tensor:
         return self.excluded.as_mask(self.width)
+
+    def top_k(self, k: int, ties: bool) -> TopK:
+        best = self.select(k, ties, ids=True)
+        top = TopK(best.ids.masked_fill(best.values == -math.inf, -1), best.has_nan)
+        if not ties:
+            return top
+        rising = -best.values.contiguous()
+        ahead = torch.searchsorted(rising, rising)
+        tied = torch.searchsorted(rising, rising, right=True) - ahead
+        return top._replace(ahead=ahead, tied=best.with_last_group(best.values, tied))
+
+    def count_ahead(self, pivots: Tensor, ids: Tensor, k: int, ties: bool) -> Counts:
+        """With ties, the k best scores place every item that matters, however many they are."""
+        pivots, is_blocked = comparable(pivots), self.block_size(k) is not None
+        if not ties or k > 1024 or ids.shape[1] <= max(self.cheapest_count, not is_blocked):
+            return self.count_in_row(pivots, ids, ties)
+        return self.count_among_best(pivots, k)
 
     def block_size(self, k: int) -> int | None:
         """The size that balances the two small selections, or `None` for a direct one."""
@@ -83,9 +100,8 @@ class Reader:
 
     def blocks(self, blocks: Tensor, size: int) -> Tensor:
         """The scores of `[rows, k]` blocks, end to end, with -inf past the row."""
-        columns = torch.add(ops.constant(np.arange, size), blocks[:, :, None], alpha=size).flatten(
-            1
-        )
+        offsets = ops.constant(np.arange, size)
+        columns = torch.add(offsets, blocks[:, :, None], alpha=size).flatten(1)
         inside = columns.clamp_max(self.width - 1)
         left_out = columns != inside
         if self._mask is not None:
@@ -97,7 +113,7 @@ class Reader:
         equal = self.scores == last
         return count(equal if self._mask is None else equal.masked_fill_(self._mask, False))
 
-    def count_ahead(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
+    def count_in_row(self, pivots: Tensor, ids: Tensor, ties: bool) -> Counts:
         if self._mask is None and not self.scores.is_cpu:  # No copy, and each piece costs launches.
             return Counts(*_count_ahead(self.scores, None, pivots, ids, ties))
         return Counts(*by_chunks(_count_ahead, self.scores, self._mask, pivots, ids, ties=ties))

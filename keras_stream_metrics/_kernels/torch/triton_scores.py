@@ -150,21 +150,28 @@ def _count_equal(score, x, left, counts, row, blocks, BLOCKS):
 @triton.jit
 def finish(
     scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
-    peaks, counts, values, ids, last_group, has_nan,
+    peaks, counts, ids, ahead, tied, has_nan,
     K: tl.constexpr, SLOTS: tl.constexpr, BLOCKS: tl.constexpr, SIZE: tl.constexpr,
 ):  # fmt: skip
     """A row's top k, by k rounds of arg-max over the maxima, and k over the chosen blocks."""
     source = (scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride)
     row, blocks = tl.program_id(0).to(tl.int64), tl.cdiv(width, SIZE)
     x, column, left, found_nan = _best_blocks(source, row, width, peaks, K, SLOTS, BLOCKS, SIZE)
-    rest, last = x, tl.full((), 0.0, tl.float32)
+    slot, rest, last = tl.arange(0, SLOTS), x, tl.full((), 0.0, tl.float32)
+    best = tl.full((SLOTS,), float("-inf"), tl.float32)
     for place in range(K):
         last = tl.max(rest)
-        winner = tl.min(tl.where((rest == last) & (column >= 0), column, _LAST))
-        rest = tl.where(column == winner, float("-inf"), rest)
-        tl.store(values + row * K + place, last)
-        tl.store(ids + row * K + place, tl.minimum(winner, width - 1))
-    tl.store(last_group + row, _count_equal(last, x, left, counts, row, blocks, BLOCKS))
+        winner = tl.min(tl.where(rest == last, column, _LAST))
+        rest, best = (
+            tl.where(column == winner, float("-inf"), rest),
+            tl.where(slot == place, last, best),
+        )
+        tl.store(ids + row * K + place, tl.where(last > float("-inf"), winner, -1))
+    equal = tl.sum((best[None, :] == best[:, None]).to(tl.int32), 1)
+    equal = tl.where(best == last, _count_equal(last, x, left, counts, row, blocks, BLOCKS), equal)
+    higher = tl.sum((best[None, :] > best[:, None]).to(tl.int32), 1)
+    tl.store(ahead + row * K + slot, higher, slot < K)
+    tl.store(tied + row * K + slot, equal, slot < K)
     tl.store(has_nan + row, found_nan)
 
 

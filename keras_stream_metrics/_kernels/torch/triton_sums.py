@@ -24,6 +24,32 @@ def summarize_ids(ids, width, highest, counts, WIDTH: tl.constexpr):
 
 
 @triton.jit
+def match(
+    label_ids, grades, labels, ids, width, found, repeats, SPAN: tl.constexpr, STEP: tl.constexpr
+):
+    """Each id's highest grade among the labels, and whether it first stands at another place."""
+    parts = tl.cdiv(width, SPAN)
+    row, place = tl.program_id(0) // parts, tl.program_id(0) % parts * SPAN + tl.arange(0, SPAN)
+    row = row.to(tl.int64)
+    own = tl.load(ids + row * width + place, place < width, other=-1)
+    best, first, start = tl.full((SPAN,), -1.0, tl.float32), place, 0
+    while start < labels:
+        slot = start + tl.arange(0, STEP)
+        other = tl.load(label_ids + row * labels + slot, slot < labels, other=-1)
+        grade = tl.full((STEP,), 1.0, tl.float32)
+        if grades is not None:
+            grade = tl.load(grades + row * labels + slot, slot < labels, other=0.0)
+        highest, at = tl.max(
+            tl.where(own[:, None] == other[None, :], grade[None, :], -1.0), 1, True
+        )
+        first, best = tl.where(highest > best, start + at, first), tl.maximum(best, highest)
+        start += STEP
+    best = tl.where(own >= 0, tl.maximum(best, 0.0), 0.0)
+    tl.store(found + row * width + place, best, place < width)
+    tl.store(repeats + row * width + place, first != place, place < width)
+
+
+@triton.jit
 def add_rows(state, slots, source, values, rows, sums, STEP: tl.constexpr):
     slot = tl.program_id(0)
     term = tl.load(source + slot)
