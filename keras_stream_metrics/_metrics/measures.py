@@ -257,7 +257,8 @@ class NDCGAtK(GradedMetric):
         scale = ops.cast(ops.where(largest < 2.0**-60, 2.0**40, 1.0), "float32")
         if self.gain == "linear":
             scale = ops.where(largest > 2.0**60, 2.0**-60, scale)
-            return lambda _, grades: grades * scale
+            # The `where` keeps a graph optimiser from applying the discount before the scale.
+            return lambda _, grades: ops.where(grades > 0, grades * scale, 0.0)
 
         def gain(ids: Tensor, grades: Tensor) -> Tensor:
             # Beside a gain of 2**30, the 1 that each gain lacks does not show.
