@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 type Tensor = Any
+type Lazy = Callable[[], Any]
 # Takes the state, the tensors of a batch by name, and a tuple of plain values about them.
 # The first of those is the number of leading axes whose sizes vary between batches.
 type Program = Callable[[list[Tensor], dict[str, Tensor], Any], Any]
@@ -37,6 +38,7 @@ class Ops:
     broadcast_to = staticmethod(keras.ops.broadcast_to)
     clip = staticmethod(keras.ops.clip)
     concatenate = staticmethod(keras.ops.concatenate)
+    cond = staticmethod(keras.ops.cond)
     cumprod = staticmethod(keras.ops.cumprod)
     cumsum = staticmethod(keras.ops.cumsum)
     exp = staticmethod(keras.ops.exp)
@@ -159,19 +161,17 @@ class Ops:
         """Whether no count passes the limit, if that can be read now at no cost."""
         return False
 
-    def shortcut(
-        self,
-        applies: Tensor,
-        fast: Callable[[], Any],
-        general: Callable[[], Any],
-        sorts: bool = False,
-    ) -> Any:
-        """`general()`, or `fast()` where it `applies` and so gives the same.
+    def may_branch(self, sorts: bool = False) -> bool:
+        """Whether to choose between two ways by a value, to spare work that perhaps `sorts`.
 
-        A branch makes the host wait for an accelerator, which under XLA is worth it only if
-        `general` `sorts` whole rows, and under torch never.
+        A branch makes the host wait for an accelerator. Under XLA that is worth it only in place
+        of a sort of whole rows, and under torch never.
         """
-        return keras.ops.cond(applies, fast, general)
+        return True
+
+    def shortcut(self, applies: Lazy, fast: Lazy, general: Lazy, sorts: bool = False) -> Any:
+        """`general()`, or `fast()` where it `applies()` and so gives the same."""
+        return self.cond(applies(), fast, general) if self.may_branch(sorts) else general()
 
 
 class Runtime:

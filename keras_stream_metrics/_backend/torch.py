@@ -167,14 +167,8 @@ class TorchOps(Ops):
     def is_known_at_most(self, counts: Tensor, limit: int) -> bool:
         return counts.is_cpu and not is_tracing() and counts.numpy().max(initial=0) <= limit
 
-    def shortcut(
-        self,
-        applies: Tensor,
-        fast: Callable[[], Any],
-        general: Callable[[], Any],
-        sorts: bool = False,
-    ) -> Any:
-        return fast() if applies.is_cpu and not is_tracing() and applies else general()
+    def may_branch(self, sorts: bool = False) -> bool:
+        return get_device() == "cpu" and not is_tracing()
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 
 from .default import Ops, Tensor
@@ -38,14 +37,8 @@ class XlaOps(Ops):
         sign = -(2 ** (int(width) - 1))
         return self.bitcast(self.where(keys < 0, -keys | sign, keys), f"float{width}")
 
-    def shortcut(
-        self,
-        applies: Tensor,
-        fast: Callable[[], Any],
-        general: Callable[[], Any],
-        sorts: bool = False,
-    ) -> Any:
-        return keras.ops.cond(applies, fast, general) if sorts or self.targets_cpu() else general()
+    def may_branch(self, sorts: bool = False) -> bool:
+        return sorts or self.targets_cpu()
 
     def if_floats_compare_exactly(self, then: Callable[[], Any], general: Callable[[], Any]) -> Any:
         """Only an NVIDIA GPU is known to tell subnormal numbers from zero."""

@@ -49,11 +49,10 @@ def _from_fewest(
         return measure(*_order(_labels(batch, batch.labels), scores, request))
     least = POSITIVE if request.reads_grades else request.min_grade
     few, that_is_all = best_labels(batch.labels, counts[0], least)
-    return ops.shortcut(
+    return ops.cond(
         that_is_all,
         lambda: measure(*_order(_labels(batch, few), scores.fork(), request)),
         lambda: _from_fewest(counts[1:], batch, scores.fork(), request, measure),
-        sorts=request.depth is None,
     )
 
 
@@ -64,7 +63,7 @@ def _label_counts_to_try(batch: Batch, scores: Scores, request: Request) -> list
     """
     labels = batch.labels
     is_dense = isinstance(labels, DenseGrades)
-    if not scores.takes_any_labels:
+    if not (scores.takes_any_labels and ops.may_branch(sorts=request.depth is None)):
         return []
     if request.depth is None:
         most = int(scores.counting_limit(scores.width, request.ties))

@@ -132,15 +132,15 @@ class TiedOrder(Order):
         def with_rivals() -> Tensor:
             if self.depth <= _SINGLE_PLACES:
                 return up_to(self.depth)()
-            all_small = ops.all(size <= _SINGLE_PLACES)
-            return ops.shortcut(all_small, up_to(_SINGLE_PLACES), up_to(self.depth))
+            small, large = up_to(_SINGLE_PLACES), up_to(self.depth)
+            return ops.shortcut(lambda: ops.all(size <= _SINGLE_PLACES), small, large)
 
         group = self.first_group
 
         def alone() -> Tensor:
             return ops.sum(group * self._compute_worth(discount, k), axis=2)
 
-        return ops.shortcut(ops.all(rivals <= 1), alone, with_rivals)
+        return ops.shortcut(lambda: ops.all(rivals <= 1), alone, with_rivals)
 
     def precision_sum(self, k: Cutoffs) -> Tensor:
         # A hit at rank r follows `before + (r - ahead - 1) * share` others on average.
@@ -188,21 +188,23 @@ class TiedList(TiedOrder):
     def gains(self, gain: Gain) -> Tensor:
         head, labels = super().gains(gain), self.labels
         if isinstance(labels, DenseLabels):  # These are read only if a tail can matter.
-
-            def read_tail() -> Tensor:
-                others = Exclusion(mask=~self._in_tail(ops.arange(self._scores.classes)[None]))
-                if gain == self.relevance:  # A kernel counts these, with no copy of the labels.
-                    return ops.cast(labels.count_outside(others, self.min_grade), "float32")[
-                        :, None
-                    ]
-                return labels.total_outside(others, gain)
-
-            ends = (self.ahead + self.size <= self.depth) | (self.ids < 0)
-            ends = ends | (self.ahead >= self._deepest)
-            tail = ops.shortcut(ops.all(ends[:, -1]), lambda: 0 * head[:, -1:], read_tail)
+            tail = ops.shortcut(
+                self._has_no_tail, lambda: 0 * head[:, -1:], lambda: self._dense_tail(labels, gain)
+            )
         else:
             tail = ops.sum(gain(*self._tail), axis=1, keepdims=True)
         return ops.concatenate([head[:, :-1], head[:, -1:] + tail], axis=1)
+
+    def _has_no_tail(self) -> Tensor:
+        """Whether every row's last group ends in the head, or starts past every cutoff."""
+        ahead, size, last = (x[:, -1] for x in (self.ahead, self.size, self.ids))
+        return ops.all((ahead + size <= self.depth) | (last < 0) | (ahead >= self._deepest))
+
+    def _dense_tail(self, labels: DenseLabels, gain: Gain) -> Tensor:
+        others = Exclusion(mask=~self._in_tail(ops.arange(self._scores.classes)[None]))
+        if gain == self.relevance:  # A kernel counts these, with no copy of the labels.
+            return ops.cast(labels.count_outside(others, self.min_grade), "float32")[:, None]
+        return labels.total_outside(others, gain)
 
     def _slots_of_group(self) -> tuple[Tensor, Tensor]:
         last = self.depth - 1

@@ -114,11 +114,11 @@ def _from_peaks(
         )
         return ops.cast(at_bound - ops.sum(taken, axis=1, keepdims=True), ops.index_dtype)
 
-    none = chosen["spill"] * 0
-    elsewhere = ops.shortcut(ops.all(chosen["spill"] <= 0), lambda: none, in_other_blocks)
+    spill = chosen["spill"]
+    elsewhere = ops.shortcut(lambda: ops.all(spill <= 0), lambda: 0 * spill, in_other_blocks)
     lowest = ops.min(kernels.block_peaks(scores, left_out, size)[0], axis=1, keepdims=True)
-    spill = found["spill"] + ops.where(found["values"][:, -1:] == lowest, elsewhere, 0)
-    return found | {"spill": spill, "listed": listed}
+    elsewhere = ops.where(found["values"][:, -1:] == lowest, elsewhere, 0)
+    return found | {"spill": found["spill"] + elsewhere, "listed": listed}
 
 
 def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:

@@ -36,7 +36,7 @@ def count_ahead(
             return _read(scores, mask, own, ids, ties)[1:]
 
         found: list[Tensor] = ops.shortcut(
-            ops.all(ids < 0),
+            lambda: ops.all(ids < 0),
             lambda: [0 * ids] * (1 + ties),
             read,
             sorts=True,  # Reading for hundreds of places of padding takes as long as a sort.

@@ -34,7 +34,7 @@ def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
     # A plain sort, which takes a fifth of the time of an arg-sort, can rule repeats out.
     repeats = long_lists.repeats_previous(ops.sort(ids, axis=1))
     return ops.shortcut(
-        ~ops.any(repeats), lambda: repeats, lambda: long_lists.find_repeats(ids, grades)
+        lambda: ~ops.any(repeats), lambda: repeats, lambda: long_lists.find_repeats(ids, grades)
     )
 
 

@@ -132,11 +132,11 @@ def _select(scores: Tensor, excluded: Tensor, k: int, ties: bool = False) -> _Se
             return in_chosen + count(more == last)
 
         def with_others() -> Tensor:
-            return ops.shortcut(ops.all(others <= _TIED_BLOCKS), with_few_others, in_row)
+            return ops.shortcut(lambda: ops.all(others <= _TIED_BLOCKS), with_few_others, in_row)
 
         if (ops.shape(scores)[0] or math.inf) * width < _SMALL_BATCH:  # A branch would cost more.
             return in_row()
-        return ops.shortcut(ops.all(others == 0), lambda: in_chosen, with_others)
+        return ops.shortcut(lambda: ops.all(others == 0), lambda: in_chosen, with_others)
 
     return _Selection(best, ids, highest, count_last)
 
