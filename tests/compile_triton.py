@@ -10,7 +10,7 @@ TARGETS = [GPUTarget("cuda", 80, 32), GPUTarget("cuda", 90, 32), GPUTarget("hip"
 POINTERS = {
     "*fp32": "peaks values centre bias state sums weights lowest largest grades found",
     "*i32": "bits counts totals",
-    "*i64": "blocks ids highest source label_ids ahead tied",
+    "*i64": "blocks ids highest source label_ids last_ids ahead tied",
     "*i8": "mask",
     "*i1": "right has_nan repeats",
 }
@@ -26,6 +26,7 @@ OWN = {
     triton_scores.count_ahead: {"items": "i32"},
     triton_scores.finish: {},
     triton_scores.summarize_grades: {"min_grade": "fp32"},
+    triton_scores.sum_tail: {"min_grade": "fp32", "grades": "*i1", "sums": "*fp64"},
     triton_scores.count_in_best_blocks: {"items": "i32"},
     triton_products.product_peaks: {"DEPTH": 100, "STEP": 32},
     triton_products.row_products: {"DEPTH": 100, "COLUMNS": 64, "STEP": 64, "scores": "*fp32"},

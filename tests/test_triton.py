@@ -13,10 +13,12 @@ import pytest
 import keras_stream_metrics as ksm
 from keras_stream_metrics._backend import ops
 from keras_stream_metrics._kernels import Exclusion, portable
+from keras_stream_metrics._ranking.matrix import ScoreMatrix
 
 from .support import (
     ROOT,
     as_batch,
+    as_on_an_accelerator,
     close,
     compiled_update,
     evaluate,
@@ -28,7 +30,7 @@ from .support import (
     values,
     with_ties,
 )
-from .test_accelerators import operations_of
+from .test_accelerators import FIFTEEN, operations_of
 from .test_embeddings import whole_numbers
 from .test_kernels import assert_same_top, exclusion, sorted_by_numpy
 
@@ -144,21 +146,23 @@ def test_whole_updates(compiler, gpu):
     assert values(metrics) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize("labels", [(), (10,)])
-@pytest.mark.parametrize("excluded", [None, 200])
-def test_no_temporary_is_over_a_tenth_of_the_scores(labels, excluded, gpu):
-    with keras.device("meta"):
-        metric, scores = (
-            ksm.PrecisionAtK(10),
-            torch.empty(4_096, 50_257, dtype=torch.bfloat16, device="meta"),
-        )
-        y_true, exclude = (
-            x if x is None else torch.empty(4_096, *x, dtype=torch.int64, device="meta")
-            for x in (labels, excluded and (excluded,))
-        )
+@pytest.mark.parametrize("form", ["one id", "ids", "long lists", "excluded", "packed", "dense"])
+@pytest.mark.parametrize(
+    "name", ["precision", "recall", "f1", "hit_rate", "mrr", "map", "dcg", "ndcg", "fifteen"]
+)
+def test_an_update_is_few_operations_with_no_temporary_over_a_tenth(name, form, gpu):
+    shape = {"one id": (), "long lists": (100,), "packed": (10, 2), "dense": (50_257,)}
+    with keras.device("meta"), torch.device("meta"):
+        metric = ksm.MetricCollection(FIFTEEN if name == "fifteen" else [f"{name}@10"])
+        scores = torch.empty(4_096, 50_257, dtype=torch.bfloat16)
+        dtype = torch.float32 if form == "dense" else torch.int64
+        y_true = torch.empty(4_096, *shape.get(form, (10,)), dtype=dtype)
+        exclude = torch.empty(4_096, 200, dtype=torch.int64) if form == "excluded" else None
         found = operations_of(lambda: metric.update_state(y_true, scores, exclude=exclude))
     assert max(size for _, size in found) <= scores.nbytes / 10
-    assert len(found) <= (45 if excluded is None else 90)
+    is_simplest = name in ("precision", "recall", "f1", "dcg") and form in ("one id", "ids")
+    most = 220 if name == "fifteen" else 95 if (name, form) == ("map", "packed") else 90
+    assert len(found) <= (45 if is_simplest else most)
 
 
 @pytest.mark.parametrize(
@@ -272,10 +276,35 @@ def test_summarize_grades(dtype, excluded, gpu):
     assert found[0][clean].tolist() == wanted[0][clean].tolist()
 
 
-def test_dense_labels_take_few_operations(gpu):
-    with keras.device("meta"):
-        metric, scores = ksm.RecallAtK(10), torch.empty(256, 50_257, device="meta")
-        assert len(operations_of(lambda: metric.update_state(scores, scores))) <= 90
+@pytest.mark.parametrize(
+    ("scores_dtype", "labels_dtype", "scale", "compiler"),
+    [
+        (torch.bfloat16, torch.bool, 1, None),
+        (torch.float64, torch.int64, 1, None),
+        (torch.float32, torch.float32, 1e38, None),
+        (torch.float16, torch.float16, 1, "torch.compile"),
+    ],
+    ids=str,
+)
+def test_dense_labels_that_tie_past_the_cutoff(scores_dtype, labels_dtype, scale, compiler, gpu):
+    """The first row has no such tie, and the second too few candidates."""
+    seed, shape = torch.manual_seed(0), (4, 4_500)
+    scores = torch.randint(40, shape, generator=seed).double()
+    scores[0, :30], scores[1, 3:] = 50 + torch.arange(30), -torch.inf
+    scores[2, ::2] += 1e-10  # Only float64 tells these from their neighbours.
+    batch = {
+        "y_true": (scale * torch.randint(4, shape, generator=seed)).to(DEVICE, labels_dtype),
+        "y_pred": scores.to(DEVICE, scores_dtype).T.contiguous().T,
+        "exclude": torch.randint(4_500, (4, 900), generator=seed).to(DEVICE),
+    }
+    metrics = ksm.MetricCollection(["precision@5", "ndcg@5"], label_format="dense")
+    with as_on_an_accelerator():
+        wanted = evaluate(metrics, batch)
+    metrics.reset_state()
+    with mock.patch.object(ScoreMatrix, "ties_with_last", None):
+        (compiled_update(metrics, compiler) if compiler else metrics.update_state)(**batch)
+    assert np.isfinite(list(wanted.values())).all() or scale > 1
+    assert values(metrics) == close(wanted)
 
 
 def test_without_a_driver_a_gpu_gets_the_plain_kernels():

@@ -89,8 +89,12 @@ class Kernels(Protocol):
     def segment_add(self, state: Tensor, ids: Tensor, values: Tensor) -> Tensor: ...
 
 
-class FusedProducts(Protocol):
-    """What a device may offer besides, to rank embeddings with no product in memory."""
+class FusedKernels(Protocol):
+    """What a device may offer besides, to do without a temporary as large as the scores."""
+
+    def sum_tail(
+        self, grades: Tensor, excluded: Exclusion, min_grade: float, scores: Tensor, last: Tensor
+    ) -> tuple[Tensor, Tensor]: ...
 
     def fuses_products(self, x: Tensor) -> bool: ...
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from .._backend import Tensor, ops
 from .._options import one_of
 from .._ranking.discounts import linear, logarithmic, reciprocal
-from .._ranking.order import Gain
+from .._ranking.order import Gain, ProportionalGain
 from .._ranking.ranking import Ranking
 from .._update.specs import Pooled
 from .base import Sums
@@ -202,8 +202,9 @@ class GradedMetric(BuiltInMetric):
         super()._check_options()
         one_of("gain", self.gain, "linear", "exponential")
 
-    def _gain(self, ids: Tensor, grades: Tensor) -> Tensor:
-        return grades if self.gain == "linear" else ops.expm1(grades * math.log(2))
+
+def _exponential(ids: Tensor, grades: Tensor) -> Tensor:
+    return ops.expm1(grades * math.log(2))
 
 
 class DCGAtK(GradedMetric):
@@ -222,11 +223,11 @@ class DCGAtK(GradedMetric):
 
     def measure(self, ranking: Ranking) -> Tensor:
         if self.gain == "linear":
-            return ranking.total(self._gain, logarithmic)
+            return ranking.total(ProportionalGain(), logarithmic)
 
         # An infinite gain is kept apart: past the cutoff, times 0, it would give NaN.
         def finite_gain(ids: Tensor, grades: Tensor) -> Tensor:
-            return self._gain(ids, ops.where(grades < 128, grades, 0.0))
+            return _exponential(ids, ops.where(grades < 128, grades, 0.0))
 
         infinite = ranking.total(lambda _, grades: ops.cast(grades >= 128, "float32"))
         return ops.where(infinite > 0, math.inf, ranking.total(finite_gain, logarithmic))
@@ -249,21 +250,21 @@ class NDCGAtK(GradedMetric):
 
     def measure(self, ranking: Ranking) -> Tensor:
         best = ranking.best_grades()
-        gain = self._rescaled_gain(best[:, :1]) if ranking.order.labels.graded else self._gain
+        # Either gain of a binary grade is the grade itself.
+        is_graded = ranking.order.labels.graded
+        gain = self._rescaled_gain(best[:, :1]) if is_graded else ProportionalGain()
         return ranking.total(gain, logarithmic) / ranking.ideal_of(gain(None, best), logarithmic)
 
     def _rescaled_gain(self, largest: Tensor) -> Gain:
         """Gains that are in the same proportion, and far from the limits of float32."""
         scale = ops.cast(ops.where(largest < 2.0**-60, 2.0**40, 1.0), "float32")
         if self.gain == "linear":
-            scale = ops.where(largest > 2.0**60, 2.0**-60, scale)
-            # The `where` keeps a graph optimiser from applying the discount before the scale.
-            return lambda _, grades: ops.where(grades > 0, grades * scale, 0.0)
+            return ProportionalGain(ops.where(largest > 2.0**60, 2.0**-60, scale))
 
         def gain(ids: Tensor, grades: Tensor) -> Tensor:
             # Beside a gain of 2**30, the 1 that each gain lacks does not show.
             lowered = ops.maximum(grades - largest, -30.0) + 30
-            return self._gain(ids, ops.where(largest > 30, lowered, grades * scale))
+            return _exponential(ids, ops.where(largest > 30, lowered, grades * scale))
 
         return gain
 

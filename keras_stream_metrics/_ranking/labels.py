@@ -111,7 +111,7 @@ class ListedLabels(Labels):
 class DenseLabels(Labels):
     def __init__(self, labels: DenseGrades, excluded: Exclusion) -> None:
         super().__init__(ops.dtype(labels.values) != "bool", ops.shape(labels.values)[1])
-        self._values, self._unjudged = labels.values, combined(labels.ignored, excluded)
+        self.values, self.unjudged = labels.values, combined(labels.ignored, excluded)
         self._largest = None
         if excluded is NOTHING and labels.count is not None:
             self._largest = labels.largest_grade
@@ -119,16 +119,16 @@ class DenseLabels(Labels):
 
     @cached_property
     def items(self) -> tuple[Tensor, Tensor]:
-        return self._items_in(slice(None), self._unjudged.as_mask(ops.sizes(self._values)[1]))
+        return self._items_in(slice(None), self.unjudged.as_mask(ops.sizes(self.values)[1]))
 
     def _items_in(self, columns: slice, left_out: Tensor) -> tuple[Tensor, Tensor]:
-        grades = ops.maximum(ops.cast(self._values[:, columns], "float32"), 0.0)
-        ids = ops.arange(ops.sizes(self._values)[1])[None, columns]
+        grades = ops.maximum(ops.cast(self.values[:, columns], "float32"), 0.0)
+        ids = ops.arange(ops.sizes(self.values)[1])[None, columns]
         return ids, grades if left_out is None else ops.where(left_out[:, columns], 0.0, grades)
 
     def total_outside(self, excluded: Exclusion, gain: Callable[..., Tensor]) -> Tensor:
         """`[rows, 1]`: the sum of `gain(ids, grades)`, with more of the items excluded."""
-        left_out = combined(self._unjudged, excluded).as_mask(ops.sizes(self._values)[1])
+        left_out = combined(self.unjudged, excluded).as_mask(ops.sizes(self.values)[1])
         step = self.width and -(-self.width // ops.pieces)
         pieces = (
             [slice(x, x + step) for x in range(0, self.width or 0, step)] if step else [slice(None)]
@@ -138,9 +138,9 @@ class DenseLabels(Labels):
         )
 
     def grades_of(self, ids: Tensor) -> Tensor:
-        width = ops.sizes(self._values)[1]
-        grades = ops.cast(ops.take(self._values, as_columns(ids, width)), "float32")
-        judged, left_out = within(ids, width) & (grades > 0), is_excluded(self._unjudged, ids)
+        width = ops.sizes(self.values)[1]
+        grades = ops.cast(ops.take(self.values, as_columns(ids, width)), "float32")
+        judged, left_out = within(ids, width) & (grades > 0), is_excluded(self.unjudged, ids)
         return ops.where(judged if left_out is None else judged & ~left_out, grades, 0.0)
 
     def any_from(self, min_grade: float) -> Tensor:
@@ -153,13 +153,13 @@ class DenseLabels(Labels):
 
     def count_outside(self, excluded: Exclusion, min_grade: float) -> Tensor:
         """`[rows]`: how many items have at least this grade, with more of them excluded."""
-        unjudged = combined(self._unjudged, excluded)
-        return kernels_for(self._values).summarize_grades(self._values, unjudged, min_grade)[2]
+        unjudged = combined(self.unjudged, excluded)
+        return kernels_for(self.values).summarize_grades(self.values, unjudged, min_grade)[2]
 
     def best_grades(self, depth: int | None) -> Tensor:
         if self.width is None or depth is None or self.width <= depth:
             return super().best_grades(depth)
-        return ops.maximum(_best(self._values, self._unjudged, depth)[1], 0.0)
+        return ops.maximum(_best(self.values, self.unjudged, depth)[1], 0.0)
 
 
 def best_labels(

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, cast
 
 from .._backend import Tensor, ops
 from .._inputs.batch import ListedScores
 from .._inputs.ids import as_columns, within
-from .._kernels import Counts, Exclusion, TopK, kernels_for
+from .._kernels import Counts, Exclusion, FusedKernels, TopK, kernels_for
 from .labels import is_excluded
 from .scores import Request, Scores
 
@@ -21,6 +22,7 @@ class ScoreMatrix(Scores):
         self._ties = any(request.ties for request in requests)
         self._counts_candidates = any(request.reads_candidates for request in requests)
         self._kernels = kernels_for(values)
+        self.sums_tails = hasattr(self._kernels, "sum_tail")
         self.classes = self.width = ops.shape(values)[1]
 
     def _select(self, k: int) -> TopK:
@@ -65,6 +67,10 @@ class ScoreMatrix(Scores):
             return ops.sort_keys(self._values) == keys_at(top[:, -1:])
         return (keys_at(ids) == keys_at(top[:, -1:])) & within(ids, self.width)
 
+    def sum_tail(self, grades: Tensor, excluded: Exclusion, least: float, last: Tensor) -> Any:
+        kernels = cast(FusedKernels, self._kernels)
+        return kernels.sum_tail(grades, excluded, least, self._values, last)
+
     def likely_ties(self, k: int) -> int:
         """Half floats often tie."""
         return 6 + k // 4 if ops.dtype(self._values).endswith("float16") else 0
@@ -77,7 +83,7 @@ class ScoreLists(ScoreMatrix):
         self, scores: ListedScores, excluded: Exclusion, requests: Sequence[Request]
     ) -> None:
         super().__init__(scores.values, Exclusion(mask=is_excluded(excluded, scores.ids)), requests)
-        self._ids, self.classes = scores.ids, scores.classes
+        self._ids, self.classes, self.sums_tails = scores.ids, scores.classes, False
 
     def _ids_at(self, places: Tensor) -> Tensor:
         places = ops.cast(places, ops.index_dtype)

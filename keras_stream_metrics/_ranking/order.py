@@ -1,5 +1,6 @@
 """Where the items of each row stand when no tie is left open."""
 
+import dataclasses
 from collections.abc import Callable, Hashable
 from functools import cached_property
 
@@ -9,6 +10,17 @@ from .labels import Labels
 
 # What an item is worth, from its id and grade. It must be 0 at the grade 0.
 type Gain = Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ProportionalGain:
+    """The grade times a `[rows, 1]` scale. The gain of a sum of grades is the sum of theirs."""
+
+    scale: Tensor = None
+
+    def __call__(self, ids: Tensor, grades: Tensor) -> Tensor:
+        # The `where` keeps a graph optimiser from applying the discount before the scale.
+        return grades if self.scale is None else ops.where(grades > 0, grades * self.scale, 0.0)
 
 
 def sum_where(mask: Tensor, amounts: Tensor) -> Tensor:

@@ -1,10 +1,10 @@
 """What ranking asks of scores, whether they are a matrix, lists of entries or embeddings."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from .._backend import Tensor, ops
-from .._kernels import Counts, TopK
+from .._kernels import Counts, Exclusion, TopK
 
 
 class Request(NamedTuple):
@@ -31,11 +31,13 @@ class Scores:
         classes: Ids run up to this.
         width: The most candidates that a row can have.
         takes_any_labels: Whether it can place labels other than those of the batch, as they are.
+        sums_tails: Whether it offers `sum_tail`.
     """
 
     classes: int
     width: int
     takes_any_labels = True
+    sums_tails = False
     _top: TopK | None = None
 
     def fork(self) -> Self:
@@ -79,6 +81,10 @@ class Scores:
 
     def ties_with_last(self, ids: Tensor | None, top: Tensor) -> Tensor:
         """Whether each of the ids scores as the last of `top` does. `None` is every class."""
+        raise NotImplementedError
+
+    def sum_tail(self, grades: Tensor, excluded: Exclusion, least: float, last: Tensor) -> Any:
+        """The relevant count and the sum of the dense grades that tie with `last`, behind it."""
         raise NotImplementedError
 
     def likely_ties(self, k: int) -> int:

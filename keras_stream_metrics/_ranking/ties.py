@@ -7,6 +7,7 @@ in which each item takes each of the group's ranks equally often.
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from .discounts import (
     within_cutoff,
 )
 from .labels import DenseLabels, Labels
-from .order import Gain, Order, sum_where
+from .order import Gain, Order, ProportionalGain, sum_where
 from .scores import Scores
 
 # The first hit is worked out for so many single places of a group, and then for spans of them.
@@ -143,12 +144,14 @@ class TiedOrder(Order):
         return ops.shortcut(lambda: ops.all(rivals <= 1), alone, with_rivals)
 
     def precision_sum(self, k: Cutoffs) -> Tensor:
+        if self.labels.width == 1:
+            return self.total(self.relevant_slots, reciprocal, k)
         # A hit at rank r follows `before + (r - ahead - 1) * share` others on average.
         before, within = self.relevant_by_group
         share = (within - 1) / ops.maximum(self._size - 1, 1.0)
         offset = before + 1 - share * (self._ahead + 1)
-        relevant = self.relevant_slots
-        return self.total(relevant * offset, reciprocal, k) + self.total(relevant * share, None, k)
+        precision = offset * self.worth(reciprocal, k) + share * self.worth(None, k)
+        return ops.sum(self.relevant_slots * precision, axis=2)
 
 
 def _span_edges(places: int) -> np.ndarray:
@@ -200,7 +203,17 @@ class TiedList(TiedOrder):
         ahead, size, last = (x[:, -1] for x in (self.ahead, self.size, self.ids))
         return ops.all((ahead + size <= self.depth) | (last < 0) | (ahead >= self._deepest))
 
+    @cached_property
+    def _tail_sums(self) -> Any:
+        labels = cast(DenseLabels, self.labels)
+        last = ops.where(self.ahead[:, -1] + self.size[:, -1] > self.depth, self.ids[:, -1], -1)
+        return self._scores.sum_tail(labels.values, labels.unjudged, self.min_grade, last)
+
     def _dense_tail(self, labels: DenseLabels, gain: Gain) -> Tensor:
+        is_proportional = isinstance(gain, ProportionalGain)
+        if self._scores.sums_tails and (is_proportional or gain == self.relevance):
+            relevant, grades = self._tail_sums
+            return ops.cast(gain(None, grades) if is_proportional else relevant, "float32")
         others = Exclusion(mask=~self._in_tail(ops.arange(self._scores.classes)[None]))
         if gain == self.relevance:  # A kernel counts these, with no copy of the labels.
             return ops.cast(labels.count_outside(others, self.min_grade), "float32")[:, None]

@@ -9,7 +9,7 @@ from typing import cast
 
 from ..._backend import Tensor, ops
 from ..choice import kernels_for
-from ..interface import Exclusion, FusedProducts
+from ..interface import Exclusion, FusedKernels
 from .answers import Answers, Questions, best_of, count_names, merged, side_by_side
 from .items import Embeddings
 from .tiling import Tiling, by_rows
@@ -141,5 +141,5 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
     return ops.where(ids == inside, scores, -math.inf)
 
 
-def _fused(x: Tensor) -> FusedProducts:
-    return cast(FusedProducts, kernels_for(x))
+def _fused(x: Tensor) -> FusedKernels:
+    return cast(FusedKernels, kernels_for(x))

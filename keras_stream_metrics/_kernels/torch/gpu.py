@@ -15,7 +15,7 @@ from .gpu_source import SOURCE, source_of, where_to_read
 from .gpu_sums import add_rows, find_repeats, match, sum_elements, summarize_ids
 from .operators import as_one_call, empty, launch, operator
 from .plain import segment_add, tile_size
-from .reader import Reader
+from .reader import Reader, comparable
 
 _TILE = 4096  # Scores that a program holds at once.
 _WARP_TILE = 1024  # One warp needs no shared memory to reduce, and reads up to 3x as fast.
@@ -51,6 +51,17 @@ def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> A
     source = _TritonReader(grades, excluded).source
     lowest, largest, counts = _grades_on_gpu(*source, float(min_grade))
     return lowest.amin(1), largest.amax(1), counts.sum(1)
+
+
+def sum_tail(
+    grades: Tensor, excluded: Exclusion, min_grade: float, scores: Tensor, last: Tensor
+) -> Any:
+    """Among the items that tie with `last` and have a higher id: the relevant, and all grades.
+
+    Both sums are float64 `[rows, 1]`. A row whose `last` is -1 is not read.
+    """
+    source = grades, *source_of(excluded, grades.shape[1])
+    return _tail_on_gpu(*source, float(min_grade), comparable(scores), last)[0].split(1, 1)
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
@@ -160,6 +171,17 @@ def _count_on_gpu(outputs: Any, scores: Tensor, mask: Tensor, bits: Tensor, *wan
 def _grades_on_gpu(outputs: Any, grades: Tensor, mask: Tensor, bits: Tensor, least: float) -> None:
     source = where_to_read(grades, mask, bits)
     launch(kernels.summarize_grades, outputs[0].numel(), *source, least, *outputs, _TILE)
+
+
+@operator(
+    f"({SOURCE}, float min_grade, Tensor ranked, Tensor last) -> (Tensor[])",
+    lambda grades, *_: [grades.new_zeros((grades.shape[0], 2), dtype=torch.float64)],
+)
+def _tail_on_gpu(outputs: Any, grades: Tensor, mask: Tensor, bits: Tensor, *wanted: Any) -> None:
+    (least, scores, last), (rows, width) = wanted, grades.shape
+    arguments = least, scores, *scores.stride(), last.contiguous(), *outputs, _TILE
+    programs = rows * triton.cdiv(width, _TILE)
+    launch(kernels.sum_tail, programs, *where_to_read(grades, mask, bits), *arguments)
 
 
 @operator(

@@ -28,6 +28,13 @@ def is_kept(excluded, row, column, inside):
 
 
 @triton.jit
+def widened(x):
+    if x.dtype.primitive_bitwidth < 32:
+        x = x.to(tl.float32)  # This holds any such integer exactly too.
+    return x
+
+
+@triton.jit
 def _load(source, row, column, inside):
     """Float32 scores, with -inf for what is excluded or not `inside`."""
     scores, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride = source
@@ -120,6 +127,28 @@ def summarize_grades(
     tl.store(lowest + part, tl.min(tl.where(inside, x, float("inf")), 0))
     tl.store(largest + part, tl.where(has_nan, float("nan"), highest))
     tl.store(counts + part, tl.sum((inside & (x >= min_grade)).to(tl.int32), 0))
+
+
+@triton.jit
+def sum_tail(
+    grades, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride, width,
+    min_grade, scores, scores_row_stride, scores_stride, last_ids, sums, STEP: tl.constexpr,
+):  # fmt: skip
+    """Adds to `[rows, 2]` sums. Only the grades of the tied scores are read."""
+    source = (grades, row_stride, stride, mask, mask_row_stride, mask_stride, bits, bits_stride)
+    part, parts = tl.program_id(0).to(tl.int64), tl.cdiv(width, STEP)
+    row, column = part // parts, part % parts * STEP + tl.arange(0, STEP)
+    last = tl.load(last_ids + row)
+    if last >= 0:
+        scores, inside = scores + row * scores_row_stride, (column > last) & (column < width)
+        x = widened(tl.load(scores + column * scores_stride, inside, other=0.0))
+        tied = inside & (x == widened(tl.load(scores + last * scores_stride)))
+        if tl.max(tied.to(tl.int32), 0) > 0:
+            grade = _load(source, row, column, tied)
+            relevant = tl.sum((grade >= min_grade).to(tl.int32), 0)
+            total = tl.sum(tl.where(grade > 0, grade, 0.0).to(tl.float64), 0)
+            tl.atomic_add(sums + 2 * row, relevant.to(tl.float64), sem="relaxed")
+            tl.atomic_add(sums + 2 * row + 1, total, sem="relaxed")
 
 
 @triton.jit

@@ -6,6 +6,8 @@
 import triton
 import triton.language as tl
 
+from .triton_scores import widened
+
 
 @triton.jit
 def summarize_ids(ids, width, highest, counts, WIDTH: tl.constexpr):
@@ -66,13 +68,6 @@ def add_rows(state, slots, source, values, rows, sums, STEP: tl.constexpr):
 
 
 @triton.jit
-def _widened(x):
-    if x.dtype.primitive_bitwidth < 32:
-        x = x.to(tl.float32)  # This holds any such integer exactly too.
-    return x
-
-
-@triton.jit
 def _add_count(total, mask):
     tl.atomic_add(total, tl.sum(mask.to(tl.float32), 0))
 
@@ -85,8 +80,8 @@ def sum_elements(
     parts = tl.cdiv(width, STEP)
     row, column = tl.program_id(0) // parts, tl.program_id(0) % parts * STEP + tl.arange(0, STEP)
     place, kept, sums = row.to(tl.int64) * width + column, column < width, sums + row
-    predicted = _widened(tl.load(predictions + place, kept, other=0))
-    label = _widened(tl.load(labels + place, kept, other=0))
+    predicted = widened(tl.load(predictions + place, kept, other=0))
+    label = widened(tl.load(labels + place, kept, other=0))
     if right is None:  # noqa: SIM108
         is_right = predicted == label
     else:
