@@ -79,7 +79,7 @@ def test_an_eager_torch_update_is_few_small_operations(names, labels, most, rows
 
 
 @only_on("torch")
-@pytest.mark.parametrize("form", ["excluded ids", "excluded mask", "multi-hot"])
+@pytest.mark.parametrize("form", ["excluded ids", "excluded mask", "multi-hot", "bool"])
 @pytest.mark.parametrize("name", ["recall@10", "ndcg@10"])
 def test_exclusions_and_dense_labels_make_no_large_temporary_either(form, name):
     import torch
@@ -90,9 +90,7 @@ def test_exclusions_and_dense_labels_make_no_large_temporary_either(form, name):
             torch.empty(255, 50_257, dtype=torch.bfloat16, device="meta"),
         )
         ids = torch.empty(255, 100, dtype=torch.int64, device="meta")
-        labels = (
-            torch.empty_like(scores, dtype=torch.float32) if form == "multi-hot" else ids[:, :10]
-        )
+        labels = {"multi-hot": scores.float(), "bool": scores > 0}.get(form, ids[:, :10])
         exclude = {"excluded ids": ids, "excluded mask": scores > 0}.get(form)
         found = operations_of(lambda: metric.update_state(labels, scores, exclude=exclude))
     assert max(size for _, size in found) <= scores.nbytes / 2

@@ -74,15 +74,16 @@ def summarize_ids(ids: Tensor) -> IdSummary:
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
     mask = excluded.as_mask(grades.shape[1])
-    if mask is None and not grades.is_cpu and grades.dtype == torch.float32:  # No copy is made.
+    makes_only_masks = grades.dtype == torch.bool or (mask is None and grades.dtype == torch.float)
+    if makes_only_masks and not grades.is_cpu:
         return tuple(_summarize(grades, mask, min_grade))
     return tuple(by_chunks(_summarize, grades, mask, min_grade=min_grade))
 
 
 def _summarize(grades: Tensor, mask: Tensor, min_grade: float) -> list[Tensor]:
-    grades = ops.cast(grades, "float32")
+    grades = grades if grades.dtype == torch.bool else ops.cast(grades, "float32")
     grades = grades if mask is None else grades.masked_fill(mask, 0)
-    return [grades.amin(1), grades.amax(1), count(grades >= min_grade)]
+    return [grades.amin(1).float(), grades.amax(1).float(), count(grades >= min_grade)]
 
 
 def sum_elements(
