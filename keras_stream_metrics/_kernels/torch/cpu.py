@@ -48,14 +48,20 @@ def counting_limit(classes: int, k: int, ties: bool) -> int:
 
 
 def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
+    if plain.is_fused_by_compiler(label_ids, ids):
+        return plain.match(label_ids, grades, ids)
     return _match(label_ids.long(), grades, ids.long())[0]
 
 
 def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
+    if plain.is_fused_by_compiler(ids):
+        return plain.find_repeats(ids, grades)
     return _match(ids.long(), grades, ids.long())[1]
 
 
 def summarize_ids(ids: Tensor) -> IdSummary:
+    if plain.is_fused_by_compiler(ids):
+        return plain.summarize_ids(ids)
     highest, counts = _summarize_ids(ids.long())
     return IdSummary(highest, *counts.unbind(1))
 

@@ -20,13 +20,16 @@ _MOST_PAIRS = 2**17  # Of a row's labels and ids. Past this, sorting them is che
 
 
 def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
-    if label_ids.shape[1] * ids.shape[1] > _MOST_PAIRS:
+    if (
+        plain.is_fused_by_compiler(label_ids, ids)
+        or label_ids.shape[1] * ids.shape[1] > _MOST_PAIRS
+    ):
         return plain.match(label_ids, grades, ids)
     return _match_on_gpu(label_ids, grades, ids)[0]
 
 
 def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
-    if ids.shape[1] ** 2 > _MOST_PAIRS:
+    if plain.is_fused_by_compiler(ids) or ids.shape[1] ** 2 > _MOST_PAIRS:
         return plain.find_repeats(ids, grades)
     return _match_on_gpu(ids, grades, ids)[1]
 

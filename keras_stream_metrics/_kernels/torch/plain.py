@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..._backend import Patch, Tensor, ops, runtime
+from ..._backend.torch import is_tracing
 from ..._state import words
 from .. import long_lists, portable
 from ..elements import outcome_names, outcomes
@@ -43,6 +44,11 @@ def tile_size() -> int:
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     """With ties, `count_ahead` selects too, and spares the work of matching ids."""
     return _LONGEST_SHORT_LIST if ties else min(_LONGEST_SHORT_LIST, 1 + k // 100)
+
+
+def is_fused_by_compiler(*lists: Tensor) -> bool:
+    """Whether `torch.compile` makes one loop of work on these ids, cheaper than any own kernel."""
+    return is_tracing() and max(ids.shape[1] for ids in lists) <= _LONGEST_SHORT_LIST
 
 
 def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
