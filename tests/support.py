@@ -168,16 +168,24 @@ def as_batch(rows, form="ids", width=None):
     return batch | {"y_true": dense}
 
 
-def as_on_an_accelerator():
-    """Within this, the kernels make an accelerator's choices on CPU tensors.
+@contextlib.contextmanager
+def as_on_an_accelerator(torch_kernels=None):
+    """Within this, an update makes an accelerator's choices on CPU tensors.
 
     On JAX and TensorFlow, only for what is traced within it.
     """
-    if BACKEND == "torch":
-        from keras_stream_metrics._kernels import torch as kernels
+    if BACKEND != "torch":
+        with mock.patch.object(ops, "targets_cpu", return_value=False, create=True):
+            yield
+        return
+    from keras_stream_metrics._kernels import torch as kernels
 
-        return mock.patch.object(kernels, "_kernels_of", return_value=kernels.plain)
-    return mock.patch.object(ops, "targets_cpu", return_value=False, create=True)
+    with (
+        mock.patch.object(kernels, "_kernels_of", return_value=torch_kernels or kernels.plain),
+        mock.patch.object(ops, "may_branch", return_value=False),
+        mock.patch.object(ops, "is_known_at_most", return_value=False),
+    ):
+        yield
 
 
 def hard_rows(width, k=10):

@@ -107,9 +107,7 @@ def test_a_compiled_step_calls_the_loops_as_operators_for_metrics_of_any_options
         metric = ksm.PrecisionAtK(k)
         step(metric, torch.tensor([0]), scores)
         assert values(metric) == pytest.approx(1 / k)
-    assert (
-        calls == [["keras_stream_metrics.top_k.default", "keras_stream_metrics.match.default"]] * 3
-    )
+    assert calls == [["keras_stream_metrics.top_k.default"]] * 3
 
 
 def test_without_numba_the_plain_kernels_run():

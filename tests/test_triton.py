@@ -44,10 +44,9 @@ pytest.importorskip("triton", reason="Triton is built for Linux alone")
 
 @pytest.fixture
 def gpu():
-    from keras_stream_metrics._kernels import torch as kernels
     from keras_stream_metrics._kernels.torch import gpu
 
-    with mock.patch.object(kernels, "_kernels_of", return_value=gpu):
+    with as_on_an_accelerator(gpu):
         yield gpu
 
 
