@@ -1,12 +1,15 @@
 """What an accelerator needs of an update, as far as that can be checked without one."""
 
 import re
+import weakref
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
 
 import keras_stream_metrics as ksm
+from keras_stream_metrics._backend import ops
 
 from .support import (
     as_batch,
@@ -108,6 +111,18 @@ def test_no_form_or_option_makes_torch_read_a_value_or_upload_again():
             metric = ksm.MetricCollection(names, **options)
             tensors = {name: torch.as_tensor(x, device="meta") for name, x in batch.items()}
             assert operations_of(lambda metric=metric, tensors=tensors: metric(**tensors))
+
+
+@only_on("torch")
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_a_constant_outlives_its_cache_if_a_cuda_graph_reads_it(is_captured):
+    with mock.patch.multiple(
+        "torch.cuda", is_initialized=lambda: True, is_current_stream_capturing=lambda: is_captured
+    ):
+        constant = weakref.ref(ops.constant(np.float32, 0.123))
+    for other in range(1_000):
+        ops.constant(np.float32, other)
+    assert (constant() is not None) == is_captured
 
 
 @only_on("torch")

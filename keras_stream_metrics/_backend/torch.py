@@ -73,7 +73,12 @@ class TorchOps(Ops):
         return tuple(x.shape)
 
     def constant(self, make: Callable[..., Any], *arguments: Hashable) -> Tensor:
-        return (_upload if is_tracing() else _upload_once)(get_device(), make, *arguments)
+        if is_tracing():
+            return _upload(get_device(), make, *arguments)
+        found = _upload_once(get_device(), make, *arguments)
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            _CAPTURED[id(found)] = found
+        return found
 
     def where(self, condition: Tensor, x: Any, y: Any) -> Tensor:
         """A Python number would be made into a tensor anew on each call."""
@@ -193,6 +198,8 @@ def _upload(device: Any, make: Callable[..., Any], *arguments: Hashable) -> Tens
 
 
 _upload_once = functools.lru_cache(maxsize=256)(_upload)
+# A CUDA graph goes on reading its constants after that cache has dropped them.
+_CAPTURED: dict[int, Tensor] = {}
 
 
 class TorchRuntime(Runtime):
