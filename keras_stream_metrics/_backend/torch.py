@@ -19,7 +19,7 @@ from keras.src.backend.torch.ops.core import get_device
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from . import containers
-from .default import Ops, Patch, Program, Runtime, Tensor
+from .default import Lazy, Ops, Patch, Program, Runtime, Tensor
 
 _NAMES = {
     dtype: str(dtype).removeprefix("torch.")
@@ -171,6 +171,9 @@ class TorchOps(Ops):
 
     def is_known_at_most(self, counts: Tensor, limit: int) -> bool:
         return counts.is_cpu and not is_tracing() and counts.numpy().max(initial=0) <= limit
+
+    def cond(self, predicate: Tensor, then: Lazy, otherwise: Lazy) -> Any:
+        return then() if predicate else otherwise()
 
     def may_branch(self, sorts: bool = False) -> bool:
         return get_device() == "cpu" and not is_tracing()

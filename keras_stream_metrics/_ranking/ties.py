@@ -100,7 +100,7 @@ class TiedOrder(Order):
     def _shallow_first_hit(self) -> tuple[Tensor, Tensor]:
         """The ranks of the places of that group, and the chance of the first hit at each."""
         rivals, ahead, size = self._first_hits
-        left = size - ops.constant(_span_edges, int(self.depth))[:, :-1]
+        left = size - ops.constant(np.arange, 0, int(self.depth), 1, "float32")[None]
         hazard = ops.minimum(rivals / ops.maximum(left, 1.0), 1.0)
         later = hazard[:, 1:] * ops.cumprod(1 - hazard, axis=1)[:, :-1]
         return ahead + first_ranks(self.depth), ops.concatenate([hazard[:, :1], later], axis=1)

@@ -20,18 +20,20 @@ _MOST_PAIRS = 2**17  # Of a row's labels and ids. Past this, sorting them is che
 
 
 def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
-    if (
-        plain.is_fused_by_compiler(label_ids, ids)
-        or label_ids.shape[1] * ids.shape[1] > _MOST_PAIRS
-    ):
+    if _matches_plainly(label_ids, ids):
         return plain.match(label_ids, grades, ids)
     return _match_on_gpu(label_ids, grades, ids)[0]
 
 
 def find_repeats(ids: Tensor, grades: Tensor | None) -> Tensor:
-    if plain.is_fused_by_compiler(ids) or ids.shape[1] ** 2 > _MOST_PAIRS:
+    if _matches_plainly(ids, ids):
         return plain.find_repeats(ids, grades)
     return _match_on_gpu(ids, grades, ids)[1]
+
+
+def _matches_plainly(label_ids: Tensor, ids: Tensor) -> bool:
+    pairs = label_ids.shape[1] * ids.shape[1]
+    return plain.is_fused_by_compiler(label_ids, ids) or pairs > _MOST_PAIRS
 
 
 def summarize_ids(ids: Tensor) -> IdSummary:

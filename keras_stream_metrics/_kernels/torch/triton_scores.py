@@ -191,10 +191,8 @@ def finish(
     for place in range(K):
         last = tl.max(rest)
         winner = tl.min(tl.where(rest == last, column, _LAST))
-        rest, best = (
-            tl.where(column == winner, float("-inf"), rest),
-            tl.where(slot == place, last, best),
-        )
+        rest = tl.where(column == winner, float("-inf"), rest)
+        best = tl.where(slot == place, last, best)
         tl.store(ids + row * K + place, tl.where(last > float("-inf"), winner, -1))
     equal = tl.sum((best[None, :] == best[:, None]).to(tl.int32), 1)
     equal = tl.where(best == last, _count_equal(last, x, left, counts, row, blocks, BLOCKS), equal)
