@@ -108,6 +108,11 @@ def test_a_compiled_step_calls_the_loops_as_operators_for_metrics_of_any_options
         step(metric, torch.tensor([0]), scores)
         assert values(metric) == pytest.approx(1 / k)
     assert calls == [["keras_stream_metrics.top_k.default"]] * 3
+    torch.compiler.reset()
+    metric = ksm.PrecisionAtK(40)  # Ids in a list this long are matched by a loop too.
+    step(metric, 2 * torch.arange(40)[None], scores)
+    assert values(metric) == pytest.approx(0.5)
+    assert "keras_stream_metrics.match.default" in calls[-1]
 
 
 def test_without_numba_the_plain_kernels_run():

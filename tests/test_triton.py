@@ -145,7 +145,9 @@ def test_whole_updates(compiler, gpu):
     assert values(metrics) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize("form", ["one id", "ids", "long lists", "excluded", "packed", "dense"])
+@pytest.mark.parametrize(
+    "form", ["one id", "ids", "long lists", "excluded", "one id, excluded", "packed", "dense"]
+)
 @pytest.mark.parametrize(
     "name", ["precision", "recall", "f1", "hit_rate", "mrr", "map", "dcg", "ndcg", "fifteen"]
 )
@@ -155,8 +157,8 @@ def test_an_update_is_few_operations_with_no_temporary_over_a_tenth(name, form, 
         metric = ksm.MetricCollection(FIFTEEN if name == "fifteen" else [f"{name}@10"])
         scores = torch.empty(4_096, 50_257, dtype=torch.bfloat16)
         dtype = torch.float32 if form == "dense" else torch.int64
-        y_true = torch.empty(4_096, *shape.get(form, (10,)), dtype=dtype)
-        exclude = torch.empty(4_096, 200, dtype=torch.int64) if form == "excluded" else None
+        y_true = torch.empty(4_096, *shape.get(form.removesuffix(", excluded"), (10,)), dtype=dtype)
+        exclude = torch.empty(4_096, 200, dtype=torch.int64) if "excluded" in form else None
         found = operations_of(lambda: metric.update_state(y_true, scores, exclude=exclude))
     assert max(size for _, size in found) <= scores.nbytes / 10
     is_simplest = name in ("precision", "recall", "f1", "dcg") and form in ("one id", "ids")
@@ -302,7 +304,7 @@ def test_dense_labels_that_tie_past_the_cutoff(scores_dtype, labels_dtype, scale
     metrics.reset_state()
     with mock.patch.object(ScoreMatrix, "ties_with_last", None):
         (compiled_update(metrics, compiler) if compiler else metrics.update_state)(**batch)
-    assert np.isfinite(list(wanted.values())).all() or scale > 1
+    assert np.isfinite(list(wanted.values())).all()
     assert values(metrics) == close(wanted)
 
 
