@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from keras_stream_metrics._kernels import portable
+from keras_stream_metrics._kernels.interface import Kernels
+
 from .support import ROOT, only_on, run_python
 
 PACKAGE = ROOT / "keras_stream_metrics"
@@ -34,7 +37,7 @@ def test_imports_run_one_way(layer):
 
 def test_only_the_backend_and_the_kernels_know_which_backend_runs():
     naming = re.compile(
-        r"\bBACKEND|backend\(\)|import (torch|jax|tensorflow|numba)|is_fused|targets_cpu"
+        r"\bBACKEND|backend\(\)|import (torch|jax|tensorflow|numba)|is_fused|targets_cpu|may_branch"
     )
     found = {
         path.relative_to(PACKAGE).parts[0]
@@ -42,6 +45,14 @@ def test_only_the_backend_and_the_kernels_know_which_backend_runs():
         if naming.search(path.read_text())
     }
     assert found == {"_backend", "_kernels"}
+
+
+def test_each_kernel_has_a_portable_twin_and_the_core_calls_no_other():
+    kernels = {name for name in vars(Kernels) if not name.startswith("_")}
+    core = "".join(x.read_text() for x in PACKAGE.rglob("*.py") if "_kernels" not in x.parts)
+    called = set(re.findall(r"(?:self\._kernels|kernels_for\(.*?\))\.(\w+)", core))
+    assert called == kernels - {"block_peaks", "tile_size"}
+    assert kernels <= vars(portable).keys()
 
 
 @only_on("torch")

@@ -9,6 +9,7 @@ import pytest
 
 from keras_stream_metrics._backend import containers, ops, runtime
 from keras_stream_metrics._kernels import Exclusion, kernels_for, portable
+from keras_stream_metrics._kernels.gains import ProportionalGain, Relevance
 from keras_stream_metrics._state import words
 
 from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on
@@ -283,6 +284,42 @@ def test_summarize_grades(kind, excluded, device):
     np.testing.assert_array_equal(found[1:], wanted[1:])
     clean = ~np.isnan(wanted[1])
     np.testing.assert_array_equal(found[0][clean], wanted[0][clean])
+
+
+def by_id(ids, grades):
+    return grades * grades * ops.cast(ids % 3, "float32")
+
+
+TAILS = [
+    ("bool", None, Relevance(0.5)),
+    ("int32", "ids", Relevance(2)),
+    ("float32", "mask", ProportionalGain()),
+    ("float16", "shared", by_id),
+]
+
+
+def tails(kind, excluded, gain):
+    """Each row's best item is its last, but for the first row, which has none. And the sums."""
+    scores = np.stack([hard_rows(701)[name] for name in ORDINARY]).astype("float32")
+    grades = np.random.default_rng(0).integers(-2, 4, scores.shape).astype(kind)
+    parts, left_out = exclusion(excluded, *scores.shape)
+    scores[0], last, ids = 1, as_ids(scores.argmax(1)[:, None]), np.arange(701)
+    last[0] = -1
+    in_tail = (scores == scores.max(1)[:, None]) & (ids > last) & (last >= 0) & ~left_out
+    own = grades.clip(0) * in_tail
+    gains = own >= gain.min_grade if isinstance(gain, Relevance) else own
+    sums = (own * own * (ids % 3) if gain is by_id else gains).sum(1, "float64", keepdims=True)
+    return {"grades": grades, "scores": scores, "last": last, **parts}, sums.tolist()
+
+
+@pytest.mark.parametrize(("kind", "excluded", "gain"), TAILS)
+def test_sum_tail(kind, excluded, gain, device):
+    tensors, wanted = tails(kind, excluded, gain)
+    for kernels in (device, None):
+        (found,) = run(
+            "sum_tail", ("grades", "excluded", "scores", "last", (gain,)), tensors, kernels
+        )
+        assert found.tolist() == wanted
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ import pytest
 import keras_stream_metrics as ksm
 from keras_stream_metrics._backend import ops
 from keras_stream_metrics._kernels import Exclusion, portable
-from keras_stream_metrics._ranking.matrix import ScoreMatrix
 
 from .support import (
     ROOT,
@@ -32,7 +31,7 @@ from .support import (
 )
 from .test_accelerators import FIFTEEN, operations_of
 from .test_embeddings import whole_numbers
-from .test_kernels import assert_same_top, exclusion, sorted_by_numpy
+from .test_kernels import TAILS, assert_same_top, exclusion, sorted_by_numpy, tails
 
 pytestmark = only_on("torch")
 torch = pytest.importorskip("torch")
@@ -277,6 +276,14 @@ def test_summarize_grades(dtype, excluded, gpu):
     assert found[0][clean].tolist() == wanted[0][clean].tolist()
 
 
+@pytest.mark.parametrize(("kind", "excluded", "gain"), TAILS)
+def test_sum_tail(kind, excluded, gain, gpu):
+    arrays, wanted = tails(kind, excluded, gain)
+    x = {name: torch.tensor(array, device=DEVICE) for name, array in arrays.items()}
+    left_out = Exclusion(x.get("excluded_ids"), x.get("excluded_mask"))
+    assert gpu.sum_tail(x["grades"], left_out, x["scores"], x["last"], gain).tolist() == wanted
+
+
 @pytest.mark.parametrize(
     ("scores_dtype", "labels_dtype", "scale", "compiler"),
     [
@@ -302,7 +309,7 @@ def test_dense_labels_that_tie_past_the_cutoff(scores_dtype, labels_dtype, scale
     with as_on_an_accelerator():
         wanted = evaluate(metrics, batch)
     metrics.reset_state()
-    with mock.patch.object(ScoreMatrix, "ties_with_last", None):
+    with mock.patch.object(gpu.plain, "sum_tail", None):
         (compiled_update(metrics, compiler) if compiler else metrics.update_state)(**batch)
     assert np.isfinite(list(wanted.values())).all()
     assert values(metrics) == close(wanted)

@@ -29,8 +29,6 @@ class Ops:
     """
 
     index_dtype = "int32"
-    # Into how many to cut work on a tensor as large as the scores, so that its copies stay small.
-    pieces = 1
 
     all = staticmethod(keras.ops.all)
     any = staticmethod(keras.ops.any)
@@ -209,6 +207,13 @@ class Runtime:
         """The pure `function(plan, state, tensors, layout)`, compiled where that pays."""
         # NumPy would warn of the 0/0 of an empty row.
         return np.errstate(all="ignore")(functools.partial(function, plan))
+
+    def as_one_call(self, function: Any, options: Hashable, columns: Any) -> Any:
+        """`function(options, *tensors)`, which loops, in the form that suits the compiler.
+
+        It returns a dict of `[rows, width]` tensors, and `columns` has the width and dtype of each.
+        """
+        return functools.partial(function, options)
 
     def call_host(self, function: Any, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
         """The float32 result of a NumPy function, from inside a program."""

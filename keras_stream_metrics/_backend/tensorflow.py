@@ -145,11 +145,17 @@ class TensorFlowRuntime(Runtime):
                 )
             if not _is_worth_one_kernel(tensors):
                 return function(plan, state, tensors, layout)
-            # Called directly, it would warn of retracing in a model with five metrics.
-            kernel = _xla_function(function, plan, layout).get_concrete_function(state, tensors)
-            return kernel(state, tensors)
+            return xla_kernel(function, (plan,), (state, tensors), layout=layout)(state, tensors)
 
         return run
+
+    def as_one_call(self, function: Any, options: Hashable, columns: Any) -> Any:
+        def call(*tensors: Tensor) -> Any:
+            if _under_xla() or not allows_xla():
+                return function(options, *tensors)
+            return xla_kernel(function, (options,), tensors)(*tensors)
+
+        return call
 
     def call_host(self, function: Any, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
         return tf.ensure_shape(tf.numpy_function(function, tensors, tf.float32), shape)
@@ -202,14 +208,19 @@ def _is_worth_one_kernel(tensors: dict[str, Tensor]) -> bool:
     return all(x.shape.is_fully_defined() for x in tensors.values())
 
 
-@functools.lru_cache(maxsize=128)
-def _xla_function(function: Callable[..., Any], plan: Hashable, layout: Any) -> Any:
-    """Kept, so that `fit`, `evaluate` and every replica share what XLA has compiled."""
-    return tf.function(
-        lambda state, tensors: function(plan, state, tensors, layout),
-        jit_compile=True,
-        autograph=False,
+def xla_kernel(function: Any, first: tuple[Any, ...], like: Sequence[Any], **last: Any) -> Any:
+    """`function(*first, *tensors, **last)` under XLA, for tensors `like` those."""
+    specs = tf.nest.map_structure(
+        lambda x: x if x is None else tf.TensorSpec(x.shape, x.dtype), like
     )
+    # Called directly, it would warn of retracing in a model with five metrics.
+    return _xla_function(function, *first, **last).get_concrete_function(*specs)
+
+
+@functools.lru_cache(maxsize=128)
+def _xla_function(function: Any, *first: Hashable, **last: Hashable) -> Any:
+    """Kept, so that `fit`, `evaluate` and every replica share what XLA has compiled."""
+    return tf.function(lambda *x: function(*first, *x, **last), jit_compile=True, autograph=False)
 
 
 def _signature(tensors: dict[str, Tensor], batch_axes: int) -> tuple[Any, ...]:

@@ -20,6 +20,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from . import containers
 from .default import Lazy, Ops, Patch, Program, Runtime, Tensor
+from .torch_operators import as_one_call, is_tracing
 
 _NAMES = {
     dtype: str(dtype).removeprefix("torch.")
@@ -29,17 +30,8 @@ _NAMES = {
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
 
-def is_tracing() -> bool:
-    """Whether `torch.compile` is reading the code, or running it on stand-in tensors."""
-    return bool(
-        torch.compiler.is_compiling()
-        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
-    )
-
-
 class TorchOps(Ops):
     index_dtype = "int64"
-    pieces = 5
 
     all = staticmethod(torch.all)
     any = staticmethod(torch.any)
@@ -207,6 +199,7 @@ _CAPTURED: dict[int, Tensor] = {}
 
 class TorchRuntime(Runtime):
     to_numpy = staticmethod(containers.to_numpy)
+    as_one_call = staticmethod(as_one_call)
 
     def __init__(self) -> None:
         self._tables: dict[tuple[int, Any], Tensor] = {}

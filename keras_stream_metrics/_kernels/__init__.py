@@ -4,6 +4,6 @@
 """
 
 from .choice import kernels_for
-from .interface import NOTHING, Counts, Exclusion, FusedKernels, IdSummary, TopK
+from .interface import NOTHING, Counts, Exclusion, IdSummary, TopK
 
-__all__ = ["NOTHING", "Counts", "Exclusion", "FusedKernels", "IdSummary", "TopK", "kernels_for"]
+__all__ = ["NOTHING", "Counts", "Exclusion", "IdSummary", "TopK", "kernels_for"]

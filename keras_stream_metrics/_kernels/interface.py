@@ -1,9 +1,9 @@
 """The signatures of the kernels, and what they take and return."""
 
-from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 from .._backend import Tensor, ops
+from .gains import Gain
 
 
 class Exclusion(NamedTuple):
@@ -56,17 +56,13 @@ def whole_row_limit(classes: int, k: int) -> int:
 
 
 class Kernels(Protocol):
+    """`portable.py` says what each one does."""
+
     def top_k(self, scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK: ...
 
     def count_ahead(
         self, scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
     ) -> Counts: ...
-
-    def block_peaks(self, scores: Tensor, excluded: Exclusion, size: int) -> Any: ...
-
-    def as_one_call(self, function: Callable[..., Any], options: Hashable, columns: Any) -> Any: ...
-
-    def tile_size(self) -> int: ...
 
     def counting_limit(self, classes: int, k: int, ties: bool) -> int: ...
 
@@ -80,6 +76,10 @@ class Kernels(Protocol):
         self, grades: Tensor, excluded: Exclusion, min_grade: float
     ) -> tuple[Tensor, Tensor, Tensor]: ...
 
+    def sum_tail(
+        self, grades: Tensor, excluded: Exclusion, scores: Tensor, last: Tensor, gain: Gain
+    ) -> Tensor: ...
+
     def sum_elements(
         self, predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: Any
     ) -> dict[str, Tensor]: ...
@@ -88,20 +88,8 @@ class Kernels(Protocol):
 
     def segment_add(self, state: Tensor, ids: Tensor, values: Tensor) -> Tensor: ...
 
+    # Only the scan of `embeddings` calls these.
 
-class FusedKernels(Protocol):
-    """What a device may offer besides, to do without a temporary as large as the scores."""
+    def block_peaks(self, scores: Tensor, excluded: Exclusion, size: int) -> Any: ...
 
-    def sum_tail(
-        self, grades: Tensor, excluded: Exclusion, min_grade: float, scores: Tensor, last: Tensor
-    ) -> tuple[Tensor, Tensor]: ...
-
-    def fuses_products(self, x: Tensor) -> bool: ...
-
-    def product_peaks(
-        self, queries: Tensor, items: Tensor, bias: Tensor, excluded: Exclusion, size: int
-    ) -> tuple[Tensor, Tensor]: ...
-
-    def row_products(
-        self, queries: Tensor, items: Tensor, centre: Tensor, ids: Tensor
-    ) -> Tensor: ...
+    def tile_size(self) -> int: ...

@@ -4,7 +4,6 @@ This is the specification that the tuned kernels are tested against, and what a 
 without kernels of its own runs. An item is a candidate unless it is excluded or scores -inf.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -15,6 +14,7 @@ from .. import _backend
 from .._backend import Tensor
 from .._state import words
 from .elements import outcomes
+from .gains import Gain
 from .interface import Counts, Exclusion, IdSummary, TopK
 
 
@@ -47,28 +47,6 @@ def count_ahead(
     columns = _columns(scores)[None]
     ids = ops.cast(ids, columns.dtype)
     return Counts(has_nan, *_count_ahead(scores, columns, _widened(pivots), ids, ties))
-
-
-def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> tuple[Tensor, Tensor]:
-    """The maximum of each block of `size` float32 scores, or NaN, and how many scores reach it."""
-    mask = excluded.as_mask(scores.shape[1])
-    scores = scores if mask is None else ops.where(mask, -math.inf, scores)
-    blocks = ops.reshape(scores, (-1, scores.shape[1] // size, size))
-    peaks = ops.where(ops.any(ops.isnan(blocks), axis=2), math.nan, ops.max(blocks, axis=2))
-    return peaks, _count(blocks == peaks[:, :, None])
-
-
-def as_one_call(function: Any, options: Any, columns: Any) -> Any:
-    """`function(options, *tensors)`, which loops, in the form that suits the caller's compiler.
-
-    It returns a dict of `[rows, width]` tensors, and `columns` has the width and dtype of each.
-    """
-    return functools.partial(function, options)
-
-
-def tile_size() -> int:
-    """How many scores to make at once from embeddings."""
-    return 2**20
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
@@ -118,6 +96,21 @@ def summarize_grades(
     return ops.min(grades, axis=1), highest, _count(grades >= min_grade)
 
 
+def sum_tail(
+    grades: Tensor, excluded: Exclusion, scores: Tensor, last: Tensor, gain: Gain
+) -> Tensor:
+    """`[rows, 1]`: the gain of the items that tie with the item `last`, and have a higher id.
+
+    A `last` of -1 has no such tail. A negative grade counts as 0, as does an excluded item's.
+    """
+    scores, ids = _widened(scores), ops.arange(scores.shape[1])[None]
+    tied = scores == ops.take_along_axis(scores, ops.maximum(last, 0), axis=1)
+    counts, mask = tied & (ids > last) & (last >= 0), excluded.as_mask(scores.shape[1])
+    grades = ops.maximum(ops.cast(grades, "float32"), 0.0)
+    grades = ops.where(counts if mask is None else counts & ~mask, grades, 0.0)
+    return ops.sum(gain(ids, grades), axis=1, keepdims=True)
+
+
 def sum_elements(
     predictions: Tensor, labels: Tensor, right: Tensor, weights: Tensor, ignored: int | None
 ) -> dict[str, Tensor]:
@@ -139,6 +132,20 @@ def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
 def segment_add(state: Tensor, ids: Tensor, values: Tensor) -> Tensor:
     """Two-word sums `[2, size]`, with each of the `[rows, slots]` values added at its id."""
     return words.add(state, words.segment_sum(values, ids, state.shape[1]))
+
+
+def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> tuple[Tensor, Tensor]:
+    """The maximum of each block of `size` float32 scores, or NaN, and how many scores reach it."""
+    mask = excluded.as_mask(scores.shape[1])
+    scores = scores if mask is None else ops.where(mask, -math.inf, scores)
+    blocks = ops.reshape(scores, (-1, scores.shape[1] // size, size))
+    peaks = ops.where(ops.any(ops.isnan(blocks), axis=2), math.nan, ops.max(blocks, axis=2))
+    return peaks, _count(blocks == peaks[:, :, None])
+
+
+def tile_size() -> int:
+    """How many scores to make at once from embeddings."""
+    return 2**20
 
 
 def _candidates(scores: Tensor, excluded: Exclusion) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,5 @@
 """The XLA kernels, called from a TensorFlow graph that XLA does not compile as a whole."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,9 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from .._backend import Tensor
-from .._backend.tensorflow import allows_xla
+from .._backend.tensorflow import allows_xla, xla_kernel
 from . import portable, xla
 from .interface import Counts, Exclusion, TopK
+from .tails import summing_tails
 from .xla import add_rows, find_repeats, match, segment_add, summarize_ids, tile_size
 from .xla.reductions import ops
 
@@ -35,16 +35,6 @@ def block_peaks(scores: Tensor, excluded: Exclusion, size: int) -> Any:
     )
 
 
-def as_one_call(function: Any, options: Any, columns: Any) -> Any:
-    def call(*tensors: Tensor) -> Any:
-        if ops.is_fused() or not allows_xla():
-            return function(options, *tensors)
-        specs = tf.nest.map_structure(_spec_of, tensors)
-        return _compiled(function, (options,), (), specs)(*tensors)
-
-    return call
-
-
 def counting_limit(classes: int, k: int, ties: bool) -> int:
     """Op by op, one label is cheaper than any selection, and a few than a sort."""
     if ops.is_fused() or _is_worth_xla(classes):
@@ -54,6 +44,9 @@ def counting_limit(classes: int, k: int, ties: bool) -> int:
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
     return _call("summarize_grades", (grades, excluded), min_grade=min_grade)
+
+
+sum_tail = summing_tails(summarize_grades)
 
 
 def sum_elements(
@@ -77,8 +70,7 @@ def _call(name: str, arguments: Sequence[Any], **options: Any) -> Any:
         return getattr(portable, name)(*arguments, **options)
     if ops.is_fused() or not _is_worth_xla(tensors[0].shape[1]):
         return kernel(*arguments, **options)
-    specs = tf.nest.map_structure(_spec_of, tuple(arguments))
-    compiled = _compiled(kernel, (), tuple(options.items()), specs)
+    compiled = xla_kernel(kernel, (), arguments, **options)
 
     def call(parts: Sequence[Tensor]) -> Any:
         given = iter(parts)
@@ -93,18 +85,6 @@ def _call(name: str, arguments: Sequence[Any], **options: Any) -> Any:
 def _suits_portable(name: str, tensors: list[Tensor], options: dict[str, Any]) -> bool:
     """Without XLA, TensorFlow would compute the int32 sort keys of a GPU's scores on the host."""
     return tensors[0].shape[1] is not None and (name != "top_k" or options["k"] <= 256)
-
-
-def _spec_of(x: Tensor) -> Any:
-    return x if x is None else tf.TensorSpec(x.shape, x.dtype)
-
-
-@functools.lru_cache(maxsize=128)
-def _compiled(kernel: Callable[..., Any], first: Any, keywords: Any, specs: Any) -> Any:
-    def call(*arguments: Any) -> Any:
-        return kernel(*first, *arguments, **dict(keywords))
-
-    return tf.function(call, jit_compile=True, autograph=False).get_concrete_function(*specs)
 
 
 def _in_round_pieces(kernel: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:

@@ -5,9 +5,9 @@ import math
 from typing import Any, Literal
 
 from .._backend import Tensor, ops
+from .._kernels.gains import Gain, ProportionalGain
 from .._options import one_of
 from .._ranking.discounts import linear, logarithmic, reciprocal
-from .._ranking.order import Gain, ProportionalGain
 from .._ranking.ranking import Ranking
 from .._update.specs import Pooled
 from .base import Sums

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .._backend import Tensor, ops
+from .._kernels.gains import Gain
 from .discounts import Discount, reciprocal
-from .order import Gain
 from .ranking import Ranking
 from .ties import TiedOrder
 

@@ -1,6 +1,5 @@
 """The judged items of each row, less the excluded ones, in a list or a dense row."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 from .._backend import Tensor, ops
@@ -119,23 +118,11 @@ class DenseLabels(Labels):
 
     @cached_property
     def items(self) -> tuple[Tensor, Tensor]:
-        return self._items_in(slice(None), self.unjudged.as_mask(ops.sizes(self.values)[1]))
-
-    def _items_in(self, columns: slice, left_out: Tensor) -> tuple[Tensor, Tensor]:
-        grades = ops.maximum(ops.cast(self.values[:, columns], "float32"), 0.0)
-        ids = ops.arange(ops.sizes(self.values)[1])[None, columns]
-        return ids, grades if left_out is None else ops.where(left_out[:, columns], 0.0, grades)
-
-    def total_outside(self, excluded: Exclusion, gain: Callable[..., Tensor]) -> Tensor:
-        """`[rows, 1]`: the sum of `gain(ids, grades)`, with more of the items excluded."""
-        left_out = combined(self.unjudged, excluded).as_mask(ops.sizes(self.values)[1])
-        step = self.width and -(-self.width // ops.pieces)
-        pieces = (
-            [slice(x, x + step) for x in range(0, self.width or 0, step)] if step else [slice(None)]
-        )
-        return sum(
-            ops.sum(gain(*self._items_in(x, left_out)), axis=1, keepdims=True) for x in pieces
-        )
+        width = ops.sizes(self.values)[1]
+        grades = ops.maximum(ops.cast(self.values, "float32"), 0.0)
+        if (left_out := self.unjudged.as_mask(width)) is not None:
+            grades = ops.where(left_out, 0.0, grades)
+        return ops.arange(width)[None], grades
 
     def grades_of(self, ids: Tensor) -> Tensor:
         width = ops.sizes(self.values)[1]
@@ -149,12 +136,7 @@ class DenseLabels(Labels):
         return self._largest >= min_grade
 
     def _count_from(self, min_grade: float) -> Tensor:
-        return self.count_outside(NOTHING, min_grade)
-
-    def count_outside(self, excluded: Exclusion, min_grade: float) -> Tensor:
-        """`[rows]`: how many items have at least this grade, with more of them excluded."""
-        unjudged = combined(self.unjudged, excluded)
-        return kernels_for(self.values).summarize_grades(self.values, unjudged, min_grade)[2]
+        return kernels_for(self.values).summarize_grades(self.values, self.unjudged, min_grade)[2]
 
     def best_grades(self, depth: int | None) -> Tensor:
         if self.width is None or depth is None or self.width <= depth:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
 
 from .._backend import Tensor, ops
 from .._inputs.batch import ListedScores
 from .._inputs.ids import as_columns, within
-from .._kernels import Counts, Exclusion, FusedKernels, TopK, kernels_for
+from .._kernels import Counts, Exclusion, TopK, kernels_for
+from .._kernels.gains import Gain
 from .labels import is_excluded
 from .scores import Request, Scores
 
@@ -22,7 +22,6 @@ class ScoreMatrix(Scores):
         self._ties = any(request.ties for request in requests)
         self._counts_candidates = any(request.reads_candidates for request in requests)
         self._kernels = kernels_for(values)
-        self.sums_tails = hasattr(self._kernels, "sum_tail")
         self.classes = self.width = ops.shape(values)[1]
 
     def _select(self, k: int) -> TopK:
@@ -67,9 +66,8 @@ class ScoreMatrix(Scores):
             return ops.sort_keys(self._values) == keys_at(top[:, -1:])
         return (keys_at(ids) == keys_at(top[:, -1:])) & within(ids, self.width)
 
-    def sum_tail(self, grades: Tensor, excluded: Exclusion, least: float, last: Tensor) -> Any:
-        kernels = cast(FusedKernels, self._kernels)
-        return kernels.sum_tail(grades, excluded, least, self._values, last)
+    def sum_tail(self, grades: Tensor, excluded: Exclusion, last: Tensor, gain: Gain) -> Tensor:
+        return self._kernels.sum_tail(grades, excluded, self._values, last, gain)
 
     def likely_ties(self, k: int) -> int:
         """Half floats often tie."""
@@ -83,7 +81,7 @@ class ScoreLists(ScoreMatrix):
         self, scores: ListedScores, excluded: Exclusion, requests: Sequence[Request]
     ) -> None:
         super().__init__(scores.values, Exclusion(mask=is_excluded(excluded, scores.ids)), requests)
-        self._ids, self.classes, self.sums_tails = scores.ids, scores.classes, False
+        self._ids, self.classes = scores.ids, scores.classes
 
     def _ids_at(self, places: Tensor) -> Tensor:
         places = ops.cast(places, ops.index_dtype)
@@ -109,3 +107,7 @@ class ScoreLists(ScoreMatrix):
         if ids is not None:
             return super().ties_with_last(self._places_of(ids), last)
         return ops.mark(ops.where(super().ties_with_last(None, last), self._ids, -1), self.classes)
+
+    def sum_tail(self, grades: Tensor, excluded: Exclusion, last: Tensor, gain: Gain) -> Tensor:
+        tied = ops.cast(self.ties_with_last(None, last), "float32")  # As scores, these tie alike.
+        return self._kernels.sum_tail(grades, excluded, tied, last, gain)

@@ -1,26 +1,12 @@
 """Where the items of each row stand when no tie is left open."""
 
-import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 
 from .._backend import Tensor, ops
+from .._kernels.gains import Gain, Relevance
 from .discounts import Cutoffs, Discount, leading_within_cutoff, reciprocal, within_cutoff
 from .labels import Labels
-
-# What an item is worth, from its id and grade. It must be 0 at the grade 0.
-type Gain = Callable[[Tensor, Tensor], Tensor]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class ProportionalGain:
-    """The grade times a `[rows, 1]` scale. The gain of a sum of grades is the sum of theirs."""
-
-    scale: Tensor = None
-
-    def __call__(self, ids: Tensor, grades: Tensor) -> Tensor:
-        # The `where` keeps a graph optimiser from applying the discount before the scale.
-        return grades if self.scale is None else ops.where(grades > 0, grades * self.scale, 0.0)
 
 
 def sum_where(mask: Tensor, amounts: Tensor) -> Tensor:
@@ -47,13 +33,8 @@ class Order:
     ) -> None:
         self.labels, self.min_grade, self.in_order = labels, min_grade, in_order
         self.ids, self.grades, self.ranks = ids, grades, ranks
+        self.relevance = Relevance(min_grade, labels.graded)
         self._worth: dict[Hashable, Tensor] = {}
-
-    def relevance(self, ids: Tensor, grades: Tensor) -> Tensor:
-        """The gain of binary measures."""
-        if not self.labels.graded and self.min_grade <= 1:
-            return grades
-        return ops.cast(grades >= self.min_grade, "float32")
 
     def gains(self, gain: Gain) -> Tensor:
         return gain(self.ids, self.grades)

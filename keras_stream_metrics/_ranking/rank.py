@@ -30,8 +30,6 @@ def rank(batch: Batch, scores: Scores | None, request: Request, measure: Measure
         return measure(*_order_retrieved(batch, request))
 
     counts = _label_counts_to_try(batch, scores, request)
-    if counts and request.depth is not None:
-        scores.top_k(min(request.depth, scores.width))  # For all branches, and later requests.
     return _from_fewest(counts, batch, scores, request, measure)
 
 
@@ -48,12 +46,24 @@ def _from_fewest(
     if not counts:
         return measure(*_order(_labels(batch, batch.labels), scores, request))
     least = POSITIVE if request.reads_grades else request.min_grade
-    few, that_is_all = best_labels(batch.labels, counts[0], least)
-    return ops.cond(
-        that_is_all,
-        lambda: measure(*_order(_labels(batch, few), scores.fork(), request)),
-        lambda: _from_fewest(counts[1:], batch, scores.fork(), request, measure),
-    )
+    few: Any = None
+
+    def that_is_all() -> Tensor:
+        nonlocal few
+        if request.depth is not None:
+            scores.top_k(min(request.depth, scores.width))  # For both branches, and later requests.
+        few, fits = best_labels(batch.labels, counts[0], least)
+        return fits
+
+    def from_few() -> Any:
+        return measure(*_order(_labels(batch, few), scores.fork(), request))
+
+    def from_more() -> Any:
+        # If nothing was tested, this is no branch, and later requests can reuse its selection.
+        own = scores if few is None else scores.fork()
+        return _from_fewest(counts[1:], batch, own, request, measure)
+
+    return ops.shortcut(that_is_all, from_few, from_more, sorts=request.depth is None)
 
 
 def _label_counts_to_try(batch: Batch, scores: Scores, request: Request) -> list[int]:
@@ -63,7 +73,7 @@ def _label_counts_to_try(batch: Batch, scores: Scores, request: Request) -> list
     """
     labels = batch.labels
     is_dense = isinstance(labels, DenseGrades)
-    if not (scores.takes_any_labels and ops.may_branch(sorts=request.depth is None)):
+    if not scores.takes_any_labels:
         return []
     if request.depth is None:
         most = int(scores.counting_limit(scores.width, request.ties))

@@ -5,9 +5,10 @@ from functools import cached_property
 
 from .._backend import Tensor, ops
 from .._inputs.ids import as_columns
+from .._kernels.gains import Gain
 from .discounts import Cutoffs, Discount, first_ranks, leading_within_cutoff
 from .labels import POSITIVE, falling
-from .order import Gain, Order
+from .order import Order
 
 
 class Ranking:

@@ -1,10 +1,11 @@
 """What ranking asks of scores, whether they are a matrix, lists of entries or embeddings."""
 
 import copy
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from .._backend import Tensor, ops
 from .._kernels import Counts, Exclusion, TopK
+from .._kernels.gains import Gain
 
 
 class Request(NamedTuple):
@@ -31,13 +32,11 @@ class Scores:
         classes: Ids run up to this.
         width: The most candidates that a row can have.
         takes_any_labels: Whether it can place labels other than those of the batch, as they are.
-        sums_tails: Whether it offers `sum_tail`.
     """
 
     classes: int
     width: int
     takes_any_labels = True
-    sums_tails = False
     _top: TopK | None = None
 
     def fork(self) -> Self:
@@ -83,8 +82,8 @@ class Scores:
         """Whether each of the ids scores as the last of `top` does. `None` is every class."""
         raise NotImplementedError
 
-    def sum_tail(self, grades: Tensor, excluded: Exclusion, least: float, last: Tensor) -> Any:
-        """The relevant count and the sum of the dense grades that tie with `last`, behind it."""
+    def sum_tail(self, grades: Tensor, excluded: Exclusion, last: Tensor, gain: Gain) -> Tensor:
+        """The gain of the dense `grades` whose items tie with `last`, and have a higher id."""
         raise NotImplementedError
 
     def likely_ties(self, k: int) -> int:

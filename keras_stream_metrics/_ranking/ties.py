@@ -7,12 +7,12 @@ in which each item takes each of the group's ranks equally often.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, cast
 
 import numpy as np
 
 from .._backend import Tensor, ops
-from .._kernels import Exclusion, TopK
+from .._kernels import TopK
+from .._kernels.gains import Gain
 from .discounts import (
     Cutoffs,
     Discount,
@@ -23,7 +23,7 @@ from .discounts import (
     within_cutoff,
 )
 from .labels import DenseLabels, Labels
-from .order import Gain, Order, ProportionalGain, sum_where
+from .order import Order, sum_where
 from .scores import Scores
 
 # The first hit is worked out for so many single places of a group, and then for spans of them.
@@ -174,50 +174,34 @@ class TiedList(TiedOrder):
         super().__init__(labels, min_grade, top.ids, grades, top.ahead, top.tied, depth, True)
         self._scores, self._deepest = scores, deepest
 
-    def _in_tail(self, ids: Tensor) -> Tensor:
-        """Whether each label ties with the last slot, and did not fit."""
-        last = self.ids[:, -1:]
+    @cached_property
+    def _tail(self) -> tuple[Tensor, Tensor]:
+        """The labels, with a grade for those alone that tie with the last slot and did not fit."""
+        (ids, grades), last = self.labels.items, self.ids[:, -1:]
         is_dense = isinstance(self.labels, DenseLabels)
         tied = self._scores.ties_with_last(None if is_dense else ids, self.ids)
         # Among equal scores the lower ids were selected. An empty slot has no tail.
         last = ops.where(last >= 0, last, self._scores.classes)
-        return tied & (ids > ops.cast(last, ops.dtype(ids)))
+        return ids, ops.where(tied & (ids > ops.cast(last, ops.dtype(ids))), grades, 0.0)
 
     @cached_property
-    def _tail(self) -> tuple[Tensor, Tensor]:
-        ids, grades = self.labels.items
-        return ids, ops.where(self._in_tail(ids), grades, 0.0)
+    def _before_tail(self) -> Tensor:
+        """`[rows, 1]`: the last id, or -1 if its group ends with it or starts past every cutoff."""
+        ahead, size, last = (x[:, -1:] for x in (self.ahead, self.size, self.ids))
+        return ops.where((ahead + size > self.depth) & (ahead < self._deepest), last, -1)
 
     def gains(self, gain: Gain) -> Tensor:
         head, labels = super().gains(gain), self.labels
         if isinstance(labels, DenseLabels):  # These are read only if a tail can matter.
+            last = self._before_tail
             tail = ops.shortcut(
-                self._has_no_tail, lambda: 0 * head[:, -1:], lambda: self._dense_tail(labels, gain)
+                lambda: ops.all(last < 0),
+                lambda: 0 * head[:, -1:],
+                lambda: self._scores.sum_tail(labels.values, labels.unjudged, last, gain),
             )
         else:
             tail = ops.sum(gain(*self._tail), axis=1, keepdims=True)
         return ops.concatenate([head[:, :-1], head[:, -1:] + tail], axis=1)
-
-    def _has_no_tail(self) -> Tensor:
-        """Whether every row's last group ends in the head, or starts past every cutoff."""
-        ahead, size, last = (x[:, -1] for x in (self.ahead, self.size, self.ids))
-        return ops.all((ahead + size <= self.depth) | (last < 0) | (ahead >= self._deepest))
-
-    @cached_property
-    def _tail_sums(self) -> Any:
-        labels = cast(DenseLabels, self.labels)
-        last = ops.where(self.ahead[:, -1] + self.size[:, -1] > self.depth, self.ids[:, -1], -1)
-        return self._scores.sum_tail(labels.values, labels.unjudged, self.min_grade, last)
-
-    def _dense_tail(self, labels: DenseLabels, gain: Gain) -> Tensor:
-        is_proportional = isinstance(gain, ProportionalGain)
-        if self._scores.sums_tails and (is_proportional or gain == self.relevance):
-            relevant, grades = self._tail_sums
-            return ops.cast(gain(None, grades) if is_proportional else relevant, "float32")
-        others = Exclusion(mask=~self._in_tail(ops.arange(self._scores.classes)[None]))
-        if gain == self.relevance:  # A kernel counts these, with no copy of the labels.
-            return ops.cast(labels.count_outside(others, self.min_grade), "float32")[:, None]
-        return labels.total_outside(others, gain)
 
     def _slots_of_group(self) -> tuple[Tensor, Tensor]:
         last = self.depth - 1

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from ..._backend import Tensor, ops
+from ..._backend import Tensor, ops, runtime
 from ..choice import kernels_for
 from ..interface import Exclusion
 from . import tiles
@@ -26,7 +26,7 @@ def scan(embeddings: Embeddings, excluded: Exclusion, ids: Tensor, questions: Qu
     can_fuse = hasattr(kernels, "fuses_products") and kernels.fuses_products(queries)
     tiling = choose(count, (size, items.shape[1]), listed, questions, kernels.tile_size(), can_fuse)
     own_questions = questions._replace(depth=min(questions.depth, size))
-    scan_rows = kernels.as_one_call(
+    scan_rows = runtime.as_one_call(
         tiles.scan_rows, (tiling, own_questions), own_questions.columns(ids.shape[1])
     )
 
@@ -94,7 +94,7 @@ def full_matrix(embeddings: Embeddings) -> Tensor:
 
 def _scores(tile: Embeddings) -> Tensor:
     size = tile.items.shape[0]
-    product = kernels_for(tile.queries).as_one_call(_product, None, {"scores": (size, "float32")})
+    product = runtime.as_one_call(_product, None, {"scores": (size, "float32")})
     return product(*with_item_terms(tile, size)[:-1])["scores"]
 
 

@@ -1,7 +1,6 @@
 """Each similarity as `query . (item - centre) * scale + bias`, less a constant in each row."""
 
-from ..._backend import Tensor, ops
-from ..choice import kernels_for
+from ..._backend import Tensor, ops, runtime
 from .answers import Answers
 from .items import Embeddings
 from .tiling import by_rows
@@ -27,8 +26,7 @@ def with_item_terms(embeddings: Embeddings, tile: int) -> Embeddings:
     bias = bias if bias is None else ops.cast(bias, "float32")
     if similarity == "dot":
         return embeddings._replace(bias=bias)
-    columns = {"term": (1, "float32")}
-    call = kernels_for(embeddings.queries).as_one_call(_terms, tile, columns)
+    call = runtime.as_one_call(_terms, tile, {"term": (1, "float32")})
     term = call(embeddings.items, embeddings.centre)["term"][:, 0]
     if similarity == "cosine":
         return embeddings._replace(scale=term, bias=bias)

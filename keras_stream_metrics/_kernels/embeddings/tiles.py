@@ -5,11 +5,11 @@ Any other block is outranked by k blocks, each of which holds a score ahead of a
 """
 
 import math
-from typing import cast
+from typing import Any
 
 from ..._backend import Tensor, ops
 from ..choice import kernels_for
-from ..interface import Exclusion, FusedKernels
+from ..interface import Exclusion
 from .answers import Answers, Questions, best_of, count_names, merged, side_by_side
 from .items import Embeddings
 from .tiling import Tiling, by_rows
@@ -141,5 +141,6 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
     return ops.where(ids == inside, scores, -math.inf)
 
 
-def _fused(x: Tensor) -> FusedKernels:
-    return cast(FusedKernels, kernels_for(x))
+def _fused(x: Tensor) -> Any:
+    """Kernels that have `fuses_products`, and so `product_peaks` and `row_products`."""
+    return kernels_for(x)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from ..._backend import Tensor, ops
-from ..._backend.torch import is_tracing
+from ..._backend.torch_operators import empty, is_tracing, operator
 from ..elements import OUTCOMES, outcome_names
 from ..interface import Counts, Exclusion, IdSummary, TopK, whole_row_limit
+from ..tails import summing_tails
 from . import loops, plain, threads
-from .operators import as_one_call, empty, operator
 from .plain import segment_add
 
 _WORK_OF_A_PLACE = 600  # Finding and sorting one of the top k takes as long as reading this many.
@@ -68,6 +68,9 @@ def summarize_ids(ids: Tensor) -> IdSummary:
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
     return _summarize_grades(_readable(grades, 4), *excluded, min_grade)
+
+
+sum_tail = summing_tails(summarize_grades, pieces=5)
 
 
 def sum_elements(

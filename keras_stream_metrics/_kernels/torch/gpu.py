@@ -7,13 +7,14 @@ import torch
 import triton
 
 from ..._backend import Tensor
+from ..._backend.torch_operators import empty, operator
+from ..gains import Gain, ProportionalGain, Relevance
 from ..interface import Counts, Exclusion, TopK, whole_row_limit
 from . import plain
 from . import triton_scores as kernels
+from .gpu_launch import SOURCE, launch, source_of, where_to_read
 from .gpu_products import fuses_products, product_peaks, row_products
-from .gpu_source import SOURCE, source_of, where_to_read
 from .gpu_sums import add_rows, find_repeats, match, sum_elements, summarize_ids
-from .operators import as_one_call, empty, launch, operator
 from .plain import segment_add, tile_size
 from .reader import Reader, comparable
 
@@ -54,14 +55,15 @@ def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> A
 
 
 def sum_tail(
-    grades: Tensor, excluded: Exclusion, min_grade: float, scores: Tensor, last: Tensor
-) -> Any:
-    """Among the items that tie with `last` and have a higher id: the relevant, and all grades.
-
-    Both sums are float64 `[rows, 1]`. A row whose `last` is -1 is not read.
-    """
+    grades: Tensor, excluded: Exclusion, scores: Tensor, last: Tensor, gain: Gain
+) -> Tensor:
+    """One kernel counts the relevant items and sums the grades, in float64."""
+    if not isinstance(gain, Relevance | ProportionalGain):
+        return plain.sum_tail(grades, excluded, scores, last, gain)
+    least = float(gain.min_grade) if isinstance(gain, Relevance) else 1.0
     source = grades, *source_of(excluded, grades.shape[1])
-    return _tail_on_gpu(*source, float(min_grade), comparable(scores), last)[0].split(1, 1)
+    relevant, total = _tail_on_gpu(*source, least, comparable(scores), last)[0].split(1, 1)
+    return (relevant if isinstance(gain, Relevance) else gain(None, total)).float()
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:

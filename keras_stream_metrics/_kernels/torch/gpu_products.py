@@ -6,8 +6,7 @@ import triton
 from ..._backend import Tensor
 from ..interface import Exclusion
 from . import triton_products as kernels
-from .gpu_source import source_of, where_excluded
-from .operators import contiguous, launch
+from .gpu_launch import contiguous, launch, source_of, where_excluded
 
 _ROWS, _SPAN, _WARPS = 128, 2048, 8  # For each program.
 _STEP_BYTES = 128  # Of each vector at once. More would not fit the shared memory of small chips.

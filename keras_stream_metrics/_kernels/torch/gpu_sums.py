@@ -7,12 +7,12 @@ import torch
 import triton
 
 from ..._backend import Tensor, ops
-from ..._backend.torch import is_tracing
+from ..._backend.torch_operators import empty, is_tracing, operator
 from ..elements import OUTCOMES, outcome_names
 from ..interface import IdSummary
 from . import plain
 from . import triton_sums as kernels
-from .operators import contiguous, empty, launch, operator
+from .gpu_launch import contiguous, launch
 
 # One program goes through a list of ids, and one through the rows of a sum.
 _MOST_IDS, _MOST_ROWS = 2**12, 2**17

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from ..._backend import Patch, Tensor, ops, runtime
-from ..._backend.torch import is_tracing
+from ..._backend.torch_operators import is_tracing
 from ..._state import words
 from .. import long_lists, portable
 from ..elements import outcome_names, outcomes
 from ..interface import Counts, Exclusion, IdSummary, TopK
-from .operators import as_one_call
+from ..tails import summing_tails
 from .reader import Reader, by_chunks, count
 
 _LONGEST_SHORT_LIST = 32
@@ -90,6 +90,9 @@ def _summarize(grades: Tensor, mask: Tensor, min_grade: float) -> list[Tensor]:
     grades = grades if grades.dtype == torch.bool else ops.cast(grades, "float32")
     grades = grades if mask is None else grades.masked_fill(mask, 0)
     return [grades.amin(1).float(), grades.amax(1).float(), count(grades >= min_grade)]
+
+
+sum_tail = summing_tails(summarize_grades, pieces=5)
 
 
 def sum_elements(

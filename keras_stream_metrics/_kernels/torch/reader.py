@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..._backend import Tensor, ops
-from ..._backend.torch import is_tracing
+from ..._backend.torch_operators import is_tracing
 from ..interface import Counts, Exclusion, TopK
 
 _ELEMENTS_AT_ONCE = 2**19  # These stay in a CPU's cache.

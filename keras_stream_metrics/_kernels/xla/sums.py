@@ -10,6 +10,7 @@ from ..._state import words
 from .. import long_lists, portable
 from ..elements import is_kept, outcomes
 from ..interface import Exclusion
+from ..tails import summing_tails
 from .reductions import maxima, ops, reduce_together
 
 # The unweighted counts of fewer rows stay far below 2^24, so a plain sum is exact.
@@ -25,6 +26,9 @@ def summarize_grades(
     keys, relevant = ops.sort_keys(grades), ops.cast(grades >= min_grade, "int32")
     lowest, highest, count = reduce_together(("min", "max", "sum"), [keys, keys, relevant])
     return ops.from_sort_keys(lowest), ops.from_sort_keys(highest), count
+
+
+sum_tail = summing_tails(summarize_grades)
 
 
 def sum_elements(

@@ -1,4 +1,4 @@
-"""Makes a Numba loop or a Triton kernel an operator that `torch.compile` can record."""
+"""Makes code that `torch.compile` cannot read, such as a Numba loop, one operator of its graph."""
 
 import functools
 from collections.abc import Callable
@@ -6,8 +6,15 @@ from typing import Any
 
 import torch
 
-from ..._backend import Tensor
-from ..._backend.torch import is_tracing
+from .default import Tensor
+
+
+def is_tracing() -> bool:
+    """Whether `torch.compile` is reading the code, or running it on stand-in tensors."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+    )
 
 
 def operator(schema: str, allocate: Callable[..., Any]) -> Any:
@@ -26,17 +33,6 @@ def operator(schema: str, allocate: Callable[..., Any]) -> Any:
         return lambda x, *rest: (registered if x.is_meta or is_tracing() else run)(x, *rest)
 
     return register
-
-
-def launch(kernel: Any, programs: int, first: Tensor, *arguments: Any, warps: int = 4) -> None:
-    """Runs a Triton kernel on the device of its first argument."""
-    if programs:
-        with torch.cuda.device_of(first):
-            kernel[programs,](first, *arguments, num_warps=warps)
-
-
-def contiguous(*tensors: Tensor) -> list[Tensor]:
-    return [x if x is None else x.contiguous() for x in tensors]
 
 
 def empty(rows: Tensor, columns: int | None, *dtypes: Any) -> tuple[Tensor, ...]:

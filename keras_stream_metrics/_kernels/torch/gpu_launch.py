@@ -1,4 +1,4 @@
-"""Tells a Triton kernel where the scores are, and what is excluded."""
+"""Launches a Triton kernel, and tells it where the scores are and what is excluded."""
 
 from typing import Any
 
@@ -6,11 +6,22 @@ import torch
 import triton
 
 from ..._backend import Tensor
+from ..._backend.torch_operators import operator
 from ..interface import Exclusion
 from . import triton_scores as kernels
-from .operators import launch, operator
 
 SOURCE = "Tensor scores, Tensor? mask, Tensor? bits"
+
+
+def launch(kernel: Any, programs: int, first: Tensor, *arguments: Any, warps: int = 4) -> None:
+    """Runs a Triton kernel on the device of its first argument."""
+    if programs:
+        with torch.cuda.device_of(first):
+            kernel[programs,](first, *arguments, num_warps=warps)
+
+
+def contiguous(*tensors: Tensor) -> list[Tensor]:
+    return [x if x is None else x.contiguous() for x in tensors]
 
 
 def source_of(excluded: Exclusion, width: int) -> tuple[Tensor, Tensor]:
