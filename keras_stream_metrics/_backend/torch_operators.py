@@ -8,13 +8,12 @@ import torch
 
 from .default import Tensor
 
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
+
 
 def is_tracing() -> bool:
     """Whether `torch.compile` is reading the code, or running it on stand-in tensors."""
-    return bool(
-        torch.compiler.is_compiling()
-        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
-    )
+    return torch.compiler.is_dynamo_compiling() or torch._C._get_dispatch_mode(_FAKE) is not None
 
 
 def operator(schema: str, allocate: Callable[..., Any]) -> Any:

@@ -39,10 +39,10 @@ def _order(ids: Tensor, grades: Tensor | None) -> Tensor:
 def touches_few(state: Tensor, ids: Tensor) -> bool:
     """Whether `touched_sums` is cheaper than adding a zero to every other sum.
 
-    An id costs as much as ten sums, as the ids are sorted. Unknown sizes are guessed.
+    An id costs as much as twenty sums, as the ids are sorted. Unknown sizes are guessed.
     """
     rows, slots = ops.shape(ids)
-    return slots is not None and 0 < 10 * (256 if rows is None else rows) * slots < state.shape[1]
+    return slots is not None and 0 < 20 * (256 if rows is None else rows) * slots < state.shape[1]
 
 
 def touched_sums(state: Tensor, ids: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,10 +10,11 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .threads import row_loop, row_of, width_of
+from .threads import fetch_ahead, row_loop, row_of, width_of
 
-_COUNTED_AT_ONCE = 1024  # Scores whose keys stay in the fastest cache.
+_COUNTED_AT_ONCE = 256  # Few, so that a label near the top skips most such spans.
 # The bits of +inf.
 _INFINITY = {
     "float16": 0x7C00,
@@ -58,6 +59,7 @@ def _is_set(mask: Any, column: Any) -> Any:
 
 @_inlined
 def _maximum(scores: Any, mask: Any, start: int, size: int, infinity: Any) -> Any:
+    fetch_ahead(scores, start, size)
     best = type(infinity)(-infinity)
     for offset in range(size):
         column = _unsigned(start + offset)
@@ -72,6 +74,17 @@ def _count_equal(scores: Any, mask: Any, start: int, size: int, key: Any, infini
         column = _unsigned(start + offset)
         count = np.int32(count + (_key(scores[column], _is_set(mask, column), infinity) == key))
     return count
+
+
+@_inlined
+def _reaching(scores: Any, mask: Any, start: int, size: int, key: Any, infinity: Any) -> Any:
+    """A bit for each of up to 64 scores, set if it reaches `key`. This takes no branch."""
+    bits = _unsigned(0)
+    for offset in range(size):
+        column = _unsigned(start + offset)
+        reaches = _key(scores[column], _is_set(mask, column), infinity) >= key
+        bits |= _unsigned(reaches) << _unsigned(offset)
+    return bits
 
 
 def _layout(dtype: str) -> tuple[Any, Any]:
@@ -106,11 +119,13 @@ def top_k(dtype: str, excludes: bool) -> Any:
             for block in range(whole + 1):
                 first, length = block * size, min(size, width - block * size)
                 if peaks[block] > bound or (peaks[block] == bound and found < k):
-                    for column in range(_unsigned(first), _unsigned(first + length)):
-                        key = _key(scores[column], _is_set(mask, column), infinity)
-                        if key >= bound:
-                            keys[_unsigned(found)], columns[_unsigned(found)] = key, column
-                            found += 1
+                    for part in range(first, first + length, 64):
+                        bits = _reaching(scores, mask, part, min(64, width - part), bound, infinity)
+                        while bits:
+                            column = _unsigned(part) + trailing_zeros(bits)
+                            keys[_unsigned(found)] = _key(scores[column], False, infinity)
+                            columns[_unsigned(found)] = column
+                            found, bits = found + 1, bits & (bits - _unsigned(1))
                     if found > many:  # In a sorted row whole blocks pass, so the bound must rise.
                         raised, many = _threshold(keys[:found], k, bound)[0], 2 * found
                         bound, at_bound = raised, at_bound if raised == bound else 0
@@ -186,17 +201,23 @@ def _rank_best(
         room, left_out = room - (key == last), left_out + ((key == last) & (room <= 0))
         keys[kept], columns[kept] = key, columns[place]
         kept += is_kept
-    for rank in range(k):
-        ids[rank], ahead[rank], tied[rank] = -1, rank, 1
-    best = keys[:kept]
-    for place, key in enumerate(best):
-        higher = _count_above(best, key)
-        equal = _count_above(best, integer(key - 1)) - higher
-        rank = higher
-        while ids[rank] >= 0:
-            rank += 1
-        ids[rank], ahead[rank] = columns[place], higher
-        tied[rank] = equal + (left_out if key == last else 0)
+    for slot in range(kept, k):
+        ids[slot], ahead[slot], tied[slot] = -1, slot, 1
+    falling = tied  # It holds the keys until their groups are known.
+    for place in range(kept):
+        key, rank = keys[place], np.int32(0)
+        for other in range(_unsigned(kept)):
+            rank = np.int32(
+                rank + (keys[other] > integer(key - (np.int32(other) < np.int32(place))))
+            )
+        ids[rank], falling[rank] = columns[place], key
+    start = 0
+    for stop in range(1, kept + 1):
+        if stop == kept or falling[stop] != falling[start]:
+            size = stop - start + (left_out if falling[start] == last else 0)
+            for slot in range(start, stop):
+                ahead[slot], tied[slot] = start, size
+            start = stop
 
 
 @functools.cache
@@ -216,6 +237,7 @@ def count_ahead(dtype: str, excludes: bool) -> Any:
             has_nan = False
             for first in range(0, width, _COUNTED_AT_ONCE):
                 size, best = min(_COUNTED_AT_ONCE, width - first), integer(-infinity)
+                fetch_ahead(scores, first, size)
                 for offset in range(size):
                     column = _unsigned(first + offset)
                     key = _key(scores[column], _is_set(mask, column), infinity)

@@ -13,9 +13,11 @@ from typing import Any
 
 import numba
 import torch
+from llvmlite import ir
 from numba.extending import intrinsic
 
 _WORK_OF_A_THREAD = 2**19  # In scores read. Less than this is not worth a second thread.
+_BYTES_AHEAD = 2048
 
 _library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
 _parallel_for = _library.torch_parallel_for
@@ -40,19 +42,21 @@ def row_loop(function: Callable[[int, int, Any], None], **options: Any) -> Any:
 
 def run(loop: Any, work_of_a_row: int, *arguments: Any) -> None:
     """The first argument gives the row count. Each is a tensor, an integer or `None`."""
-    table, copies = array.array("q"), []
+    table: list[int] = []
+    copies = []
     for x in arguments:
-        if not isinstance(x, torch.Tensor):
-            table.extend((0, 0, int(x or 0)))
+        if x is None or isinstance(x, int):
+            table += 0, 0, x or 0
             continue
-        rows, width, strides = x.shape[0], x.shape[1] if x.ndim > 1 else 1, x.stride()
+        shape, strides = x.shape, x.stride()
+        width = shape[1] if len(shape) > 1 else 1
         if width > 1 and strides[1] != 1:
             x, strides = x.contiguous(), (width, 1)
             copies.append(x)
         # A single row serves every row.
-        table.extend((x.data_ptr(), strides[0] * x.itemsize * (rows > 1), width))
-    grain = _WORK_OF_A_THREAD // max(work_of_a_row, 1) or 1
-    _parallel_for(0, arguments[0].shape[0], grain, loop.address, table.buffer_info()[0])
+        table += x.data_ptr(), strides[0] * x.itemsize if shape[0] > 1 else 0, width
+    packed, grain = array.array("q", table), _WORK_OF_A_THREAD // max(work_of_a_row, 1) or 1
+    _parallel_for(0, arguments[0].shape[0], grain, loop.address, packed.buffer_info()[0])
 
 
 @intrinsic
@@ -61,6 +65,30 @@ def _as_pointer(_: Any, address: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(numba.types.voidptr))
 
     return numba.types.voidptr(address), generate
+
+
+@intrinsic
+def _prefetch(_: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        # For reading, into every cache, as data.
+        arguments = [*values, *map(ir.IntType(32), (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [x.type for x in arguments])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", kind.args[:1], kind), arguments
+        )
+
+    return numba.void(pointer), generate
+
+
+@numba.njit(inline="always")
+def fetch_ahead(row: Any, start: int, size: int) -> None:
+    """Asks for what is read soon after these entries, which a CPU does not do across pages.
+
+    An address past the tensor is harmless.
+    """
+    address = numba.int64(row.ctypes.data) + start * row.itemsize + _BYTES_AHEAD
+    for offset in range(0, size * row.itemsize, 64):
+        _prefetch(_as_pointer(address + offset))
 
 
 @numba.njit(inline="always")
