@@ -3,6 +3,9 @@ BACKEND ?= jax
 BACKENDS := jax tensorflow torch
 BIN := .venv/bin
 FAST_TESTS := cases collection contract defaults own_measure padding refusals
+# XLA still rewrites and fuses each graph, but works less on its machine code, which halves the time.
+QUICK_XLA := --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true \
+  --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 # Tests and benchmarks load several frameworks, none of which may take a whole GPU.
 export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
@@ -34,8 +37,12 @@ benchmark: .venv/ready
 	$(BIN)/pip install -q --group benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BACKENDS:%=test-%): test-%: .venv/ready
-	KERAS_BACKEND=$* $(BIN)/python -m pytest
+test-jax test-tensorflow: test-%: .venv/ready
+	KERAS_BACKEND=$* $(BIN)/python -m pytest -m optimized
+	KERAS_BACKEND=$* XLA_FLAGS="$(QUICK_XLA)" $(BIN)/python -m pytest -m "not optimized"
+
+test-torch: .venv/ready
+	KERAS_BACKEND=torch $(BIN)/python -m pytest
 
 # Without a GPU Triton interprets its kernels, which it must be told before it is imported.
 test-triton: export TRITON_INTERPRET ?= $(shell nvidia-smi >/dev/null 2>&1; echo $$(($$? != 0)))

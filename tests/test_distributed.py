@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .support import BACKEND, only_on, run_python
 
-ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": ""}
 SCENARIO = ("-m", f"tests.distributed.on_{BACKEND}")
 
 

@@ -133,6 +133,7 @@ def test_a_language_model_needs_one_pass_and_no_logits(tilings):
 
 
 @pytest.mark.parametrize("similarity", ["dot", "cosine", "euclidean"])
+@pytest.mark.optimized
 def test_a_query_that_is_an_item_ties_with_its_copies_in_other_tiles(similarity):
     """These products do round, and each copy stands at another place in its tile."""
     table = np.random.default_rng(0).standard_normal((ITEMS, 37)).astype("float32")

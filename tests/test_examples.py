@@ -39,6 +39,7 @@ def bigram_values():
     return pytest.approx(wanted | {"mrr": (harmonic / tied).mean()}, abs=6e-4)
 
 
+@pytest.mark.optimized
 def test_quickstart(run):
     output = run("quickstart.py")
     assert re.search(r"next_streaming_accuracy: .*soon_precision_at_5: ", output)

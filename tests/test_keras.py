@@ -71,6 +71,7 @@ def precision(policy, floatx):
 
 @only_on("jax", "tensorflow")
 @pytest.mark.parametrize("classes", [100, 3_001])
+@pytest.mark.optimized
 def test_half_floats_that_a_compiled_model_computes_rank_as_its_outputs_do(classes):
     """A compiler may hand some readers the float32 that it has not yet rounded."""
     x = RNG.standard_normal((256, classes)).astype("float32")
@@ -310,6 +311,7 @@ def read_bibtex(part):
     return dense[:, :1_836], dense[:, 1_836:]
 
 
+@pytest.mark.optimized
 def test_a_tagger_on_bibtex():
     keras.utils.set_random_seed(0)
     (x, y), (test_x, test_y) = read_bibtex("train"), read_bibtex("test")

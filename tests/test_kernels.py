@@ -14,6 +14,7 @@ from keras_stream_metrics._state import words
 
 from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on
 
+pytestmark = pytest.mark.optimized
 DEVICES = {"cpu": contextlib.nullcontext, "accelerator": as_on_an_accelerator}
 ORDINARY = [
     name for name in hard_rows(100) if name != "subnormal"

@@ -24,6 +24,7 @@ FIXTURES = Path(fixtures.__file__).parent
 
 
 @pytest.mark.parametrize("compiler", [None, *COMPILERS])
+@pytest.mark.optimized
 def test_single_rows_still_count_past_2_to_the_36(compiler):
     metrics = ksm.MetricCollection(["precision@1", "streaming_accuracy"], from_scores=True)
     metrics.update_state(**ROW, sample_weight=2.0**36)
@@ -36,6 +37,7 @@ def test_single_rows_still_count_past_2_to_the_36(compiler):
     }
 
 
+@pytest.mark.optimized
 def test_a_heavy_row_does_not_drown_its_batch():
     metric, rows = ksm.PrecisionAtK(1, average="macro", num_classes=2), 102
     weights = np.float32([2**36] + [1] * 101)
@@ -44,6 +46,7 @@ def test_a_heavy_row_does_not_drown_its_batch():
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.optimized
 def test_one_batch_of_more_than_2_to_the_24_elements(weighted):
     size = 2**24 + 4_099
     labels, metric = np.ones(size, "int8"), ksm.StreamingAccuracy()
@@ -53,6 +56,7 @@ def test_one_batch_of_more_than_2_to_the_24_elements(weighted):
     assert metric.totals() == {"total": size - 2, "count": size}
 
 
+@pytest.mark.optimized
 def test_one_batch_of_more_than_2_to_the_24_picks():
     rows, metric = 2**17 + 1, ksm.PrecisionAtK(129, prediction_format="ids")
     metric.update_state(np.zeros(rows, "int32"), np.tile(np.arange(129, dtype="int16"), (rows, 1)))
@@ -60,6 +64,7 @@ def test_one_batch_of_more_than_2_to_the_24_picks():
 
 
 @only_on("jax")
+@pytest.mark.optimized
 def test_a_million_fractional_updates_stay_within_1e_6():
     import jax
 
@@ -76,6 +81,7 @@ def test_a_million_fractional_updates_stay_within_1e_6():
     assert values(metric) == close(np.average(labels == 0, weights=weights), 1e-7)
 
 
+@pytest.mark.optimized
 def test_the_two_word_sum_does_not_drift():
     """Many lanes of fewer steps, as a million eager updates would take minutes."""
     terms = np.random.default_rng(0).random((300, 1_000)).astype("float32")

@@ -12,6 +12,7 @@ WIDTH, K = 50_257, 10
 
 @pytest.mark.parametrize("compiler", [x for x in COMPILERS if x != "unknown batch"])
 @pytest.mark.parametrize(("width", "k"), [(40, 40), (129, K)])
+@pytest.mark.optimized
 def test_narrow_hard_rows_keep_their_order_in_a_compiled_step(compiler, width, k):
     scores = np.stack([row[:: -(WIDTH // width)][:width] for row in hard_rows(WIDTH).values()])
     scores = np.maximum(scores, -1e30).astype("float32")
@@ -24,6 +25,7 @@ def test_narrow_hard_rows_keep_their_order_in_a_compiled_step(compiler, width, k
 
 
 @pytest.mark.parametrize(("width", "k"), [(1_000, K), (4_001, 60)])
+@pytest.mark.optimized
 def test_float64_scores_are_not_rounded_into_ties(width, k):
     scores = 1 + 1e-13 * np.random.default_rng(0).permutation(width)[None]
     scores = np.concatenate([scores, np.stack(list(hard_rows(width).values()))])
@@ -36,6 +38,7 @@ def test_float64_scores_are_not_rounded_into_ties(width, k):
 
 @pytest.mark.parametrize("compiler", COMPILERS)
 @pytest.mark.parametrize("labels", [1, K])
+@pytest.mark.optimized
 def test_hard_rows_and_a_single_nan_in_a_compiled_step(compiler, labels):
     scores = np.stack(list(hard_rows(WIDTH).values())).clip(-1e30).astype("float32")
     best = np.argsort(-scores, kind="stable")[:, K - labels : K].astype("int32")
@@ -73,6 +76,7 @@ def test_scores_that_are_a_view():
         assert evaluate(ksm.PrecisionAtK(K), y_true=best[:, ::2], y_pred=view) == 0.5
 
 
+@pytest.mark.optimized
 def test_more_rows_than_one_chunk():
     scores = np.random.default_rng(0).standard_normal((50, WIDTH)).astype("float16")
     order = np.argsort(-scores.astype("float32"), kind="stable")
