@@ -27,6 +27,8 @@ COMPILERS = {
     "tensorflow": ["graph", "xla", "unknown batch"],
     "torch": ["torch.compile", "torch.compile, as on an accelerator"],
 }.get(BACKEND, [])
+# For costly tests. On a CPU, a graph of known shapes has XLA compile the same update as "xla" does.
+DISTINCT_COMPILERS = [name for name in COMPILERS if name != "xla"]
 
 
 def only_on(*backends):

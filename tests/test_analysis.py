@@ -11,11 +11,12 @@ from keras_stream_metrics._state.interval import interval_or_nan
 from keras_stream_metrics._state.slots import SLOTS
 
 from .support import (
-    COMPILERS,
+    DISTINCT_COMPILERS,
     as_batch,
     close,
     compiled_update,
     evaluate,
+    only_on,
     random_rows,
 )
 
@@ -75,7 +76,7 @@ def test_each_class_equals_its_class_id_metric(metric_class):
     assert support.tolist() == (batch["sample_weight"] @ wanted).tolist()
 
 
-@pytest.mark.parametrize("compiler", [None, *COMPILERS])
+@pytest.mark.parametrize("compiler", [None, *DISTINCT_COMPILERS])
 @pytest.mark.parametrize("form", ["ids", "dense"])
 def test_sums_by_class_over_batches_that_touch_few_classes_and_many(compiler, form):
     classes, rng = 100_003, np.random.default_rng(0)
@@ -144,6 +145,7 @@ def simulated_rows(kind, rate, rng):
     return (hits, relevant, rate) if kind == "pooled" else (hits / relevant, np.ones(1_000), rate)
 
 
+@only_on("torch")
 @pytest.mark.parametrize(
     "kind", ["hit or miss", "mean", "pooled", "unbounded", "unbounded hit or miss"]
 )

@@ -13,7 +13,7 @@ import keras_stream_metrics as ksm
 
 from . import support
 from .support import (
-    COMPILERS,
+    DISTINCT_COMPILERS,
     as_batch,
     catalogue,
     close,
@@ -141,7 +141,7 @@ def test_a_member_of_a_collection_behaves_as_it_does_alone(metrics, member, eval
     assert evaluate(metrics, BATCH)[member.name] == close(evaluate(member, BATCH))
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("compiler", DISTINCT_COMPILERS)
 def test_compiled_equals_eager(metrics, compiler):
     batch = as_batch(random_rows(1, 12, CLASSES, graded=True, excluded=3, levels=6), "packed")
     eager = support.evaluate(metrics, batch)

@@ -56,22 +56,18 @@ def test_each_kernel_has_a_portable_twin_and_the_core_calls_no_other():
 
 
 @only_on("torch")
-def test_switching_backends_and_back():
+def test_switching_backends_and_back_and_refusing_openvino():
     run_python(
         "-c",
-        "import keras\n"
+        "import keras, pytest\n"
+        "keras.backend.backend = lambda: 'openvino'\n"
+        "with pytest.raises(ImportError, match='OpenVINO'): import keras_stream_metrics\n"
         "for backend in ('torch', 'numpy', 'torch'):\n"
         "    keras.config.set_backend(backend)\n"
         "    import keras, keras_stream_metrics as ksm\n"
+        "    assert keras.backend.backend() == backend\n"
         "    assert float(ksm.StreamingAccuracy()([1, 2], [1, 1])) == 0.5\n",
     )
-
-
-@only_on("torch")
-def test_openvino_is_refused_at_import():
-    script = "import keras, pytest; keras.backend.backend = lambda: 'openvino'\n"
-    script += "with pytest.raises(ImportError, match='OpenVINO'): import keras_stream_metrics"
-    run_python("-c", script)
 
 
 @only_on("torch")

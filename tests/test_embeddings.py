@@ -13,7 +13,7 @@ import keras_stream_metrics as ksm
 from keras_stream_metrics._kernels.embeddings import HostArrays, tiling
 
 from .support import (
-    COMPILERS,
+    DISTINCT_COMPILERS,
     HAS_GPU,
     as_on_an_accelerator,
     assert_refused,
@@ -111,7 +111,7 @@ def test_hundreds_of_labels_and_a_k_past_the_items():
     assert found == by_numpy(metrics, queries @ table.T, y_true=y_true)
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("compiler", DISTINCT_COMPILERS)
 def test_as_an_argument_of_a_compiled_step(compiler):
     queries, table, y_true, seen = whole_numbers()
     metrics = ksm.MetricCollection(["recall@6", "mrr"])

@@ -245,6 +245,16 @@ def test_one_graph_under_torch_compile_for_changing_batch_sizes(device):
 
 
 @only_on("jax", "tensorflow")
+def test_metrics_that_divide_one_sum_by_another_share_their_compiled_result(monkeypatch):
+    from keras_stream_metrics._update import results
+
+    assert np.isnan([values(ksm.NDCGAtK(4)) for _ in range(2)]).all()
+    assert values(ksm.StreamingAccuracy()) == 0
+    monkeypatch.setattr(results, "split_state", None)
+    assert evaluate(ksm.PrecisionAtK(7), y_true=LABELS, y_pred=SCORES) == close(1 / 7)
+
+
+@only_on("jax", "tensorflow")
 def test_direct_calls_do_not_retrace_a_shape(monkeypatch):
     from keras_stream_metrics._update import plan
 

@@ -1,6 +1,5 @@
 """The update and the result of one metric, or of many, as pure functions of their state."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
@@ -11,12 +10,12 @@ from .._inputs import mixups
 from .._inputs.arguments import Layout, Tensors, to_tensors
 from .._inputs.listed_scores import as_listed
 from .._inputs.pieces import Piece, Pieces
-from .._state.slots import FAULTS, SUSPICIONS, WEIGHTED
 from . import ledger
 from .comparison import Comparison
 from .groups import reading_groups
 from .measuring import measure_batch
-from .specs import ComparisonSpec, RankingSpec, Spec
+from .results import results_of
+from .specs import ComparisonSpec, RankingSpec, Spec, split_state
 
 
 class Plan:
@@ -35,9 +34,10 @@ class Plan:
         self._hash = hash(self._key)
         readings = [x.reading for x in self.groups if x.reading.prediction_format == "scores"]
         self._label_formats = {reading.label_format for reading in readings}
-        self._update, self._per_row, self._entries, self._results = (
-            runtime.compile(function, self) for function in (_update, _per_row, _entries, _results)
+        self._update, self._per_row, self._entries = (
+            runtime.compile(function, self) for function in (_update, _per_row, _entries)
         )
+        self.results = results_of(specs)
 
     def __hash__(self) -> int:
         return self._hash
@@ -85,11 +85,6 @@ class Plan:
         found = as_listed(y_true, y_pred, exclude, self._label_formats)
         return found and (*found[:2], weights, found[2])
 
-    def results(self, state: list[Tensor]) -> tuple[list[Tensor], Tensor]:
-        """Each member's value, and whether bad values made any of them NaN."""
-        *values, is_spoilt = self._results(state, {}, tuple(Layout()))
-        return values, is_spoilt
-
     def _run(self, program: Any, state: Any, batch: Any, kept: Any = None, **more: Tensor) -> Any:
         tensors, layout = to_tensors(batch, not self.compares, kept)
         # The class count must stay known, and so must the sizes that say `exclude` is shared.
@@ -100,22 +95,13 @@ class Plan:
         outputs = program(state, tensors | more, tuple(layout))
         return runtime.finished(outputs) if "item_handle" in tensors else outputs
 
-    def split(self, state: Iterator[Tensor]) -> tuple[list[Tensor], dict[int, Tensor]]:
-        """Each member's sums, and the sums by class of those that keep any."""
-        sums, by_class = [], {}
-        for member, spec in enumerate(self.specs):
-            sums.append(next(state))
-            if spec.class_sums:
-                by_class[member] = next(state)
-        return sums, by_class
-
     def tables(self, tables: Iterator[Tensor]) -> dict[int, Tensor]:
         return {member: next(tables) for member, spec in enumerate(self.specs) if spec.table_size}
 
 
 def _update(plan: Plan, state: list[Tensor], tensors: Tensors, layout: Any) -> list[Tensor]:
     rest = iter(state)
-    (sums, by_class), tables = plan.split(rest), plan.tables(rest)
+    (sums, by_class), tables = split_state(plan.specs, rest), plan.tables(rest)
     if isinstance(plan.specs[0], ComparisonSpec):
         return [Comparison(plan.specs[0], tensors, Layout(*layout)).add_to(sums[0])]
     for rows in measure_batch(plan.groups, tensors, Layout(*layout), tables, by_class):
@@ -151,33 +137,3 @@ def _entries(plan: Plan, state: list[Tensor], tensors: Tensors, layout: Any) -> 
         shared = {name: x for name, x in shared.items() if x is not None}
         found |= {member: rows.of_member(member) | shared for member in rows.group.specs}
     return [*(found[member] for member in range(len(found))), *by_class.values()]
-
-
-def _results(plan: Plan, state: list[Tensor], *_: Any) -> list[Tensor]:
-    dtypes = [spec.dtype if runtime.has_float64 else "float32" for spec in plan.specs]
-    widest = max(dtypes)
-
-    def joined(pair: Tensor) -> Tensor:
-        return ops.sum(ops.cast(pair, widest), axis=0)
-
-    pairs, by_class = plan.split(iter(state))
-    sums = joined(ops.stack(pairs, axis=2))
-    numerator, denominator = sums[0], sums[1]
-    start, count = len(WEIGHTED) + len(FAULTS), len(SUSPICIONS)
-    shares = ops.constant(np.array, tuple((x.share,) for x in SUSPICIONS.values()), widest)
-    suspect = sums[start : start + count] > sums[start + count :] * shares
-    faulty = ops.any(sums[len(WEIGHTED) : start] != 0, axis=0) | ops.any(suspect, axis=0)
-    spoilt = faulty | ~ops.isfinite(abs(numerator) + denominator)
-
-    values = numerator / denominator
-    if by_class:
-        values = list(ops.unstack(values))
-        for member, pair in by_class.items():
-            spec = plan.specs[member]
-            by_name = ops.reshape(joined(pair), (len(spec.class_sums), -1))
-            values[member] = spec.value_from_classes(ops.unstack(by_name))  # type: ignore[misc]
-        values = ops.stack(values)
-    without_rows = ops.constant(np.array, tuple(s.value_without_rows for s in plan.specs), widest)
-    values = ops.where(spoilt, math.nan, ops.where(denominator == 0, without_rows, values))
-    typed = [ops.cast(x, dtype) for x, dtype in zip(ops.unstack(values), dtypes, strict=True)]
-    return [*typed, ops.any(spoilt)]

@@ -1,7 +1,7 @@
 """All that the update knows of a metric."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._backend import Tensor
@@ -54,3 +54,15 @@ class RankingSpec(Spec):
     reads_list: bool = False  # Whether the ids of irrelevant items in the top k matter.
     reads_candidates: bool = False
     undefined: str | None = None  # The fault of a counted row whose value is 0.
+
+
+def split_state(
+    specs: Sequence[Spec], state: Iterator[Tensor]
+) -> tuple[list[Tensor], dict[int, Tensor]]:
+    """Each member's sums, and the sums by class of those that keep any."""
+    sums, by_class = [], {}
+    for member, spec in enumerate(specs):
+        sums.append(next(state))
+        if spec.class_sums:
+            by_class[member] = next(state)
+    return sums, by_class
