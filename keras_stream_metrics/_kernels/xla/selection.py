@@ -63,24 +63,11 @@ def tile_size() -> int:
 
 def _groups(keys: Tensor) -> list[Tensor]:
     """For keys in falling order: how many are higher than each, and how many equal it."""
-    width = keys.shape[1]
-    if width <= _WIDEST_PAIRWISE:
+    if keys.shape[1] <= _WIDEST_PAIRWISE:
         own, other = keys[:, :, None], keys[:, None, :]
         return list(counts([other > own, other == own]))
-
-    def double(step: Tensor, runs: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
-        """A run of equal keys that spans the whole window goes on with the next window's."""
-        window = 2**step
-        neighbours = [(ops.arange(width) + shift) % width for shift in (-window, window)]
-        return tuple(
-            run + ops.where(run == window, ops.look_up(run, places, axis=1), 0)
-            for run, places in zip(runs, neighbours, strict=True)
-        )
-
-    same, end = ops.cast(keys[:, 1:] == keys[:, :-1], "int32"), ops.cast(0 * keys[:, :1], "int32")
-    runs = ops.concatenate([end, same], axis=1), ops.concatenate([same, end], axis=1)
-    before, after = keras.ops.fori_loop(0, width.bit_length(), double, runs)
-    return [ops.arange(width) - before, before + after + 1]
+    ahead = ops.search(-keys, -keys)
+    return [ahead, ops.search(-keys, 1 - keys) - ahead]
 
 
 def _select(scores: Tensor, excluded: Tensor, k: int, ties: bool = False) -> _Selection:
@@ -204,7 +191,7 @@ def _top_of_all(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _by_pairs(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """For 100 keys a row this takes 0.2 ms against the heap's 0.33."""
+    """Two steps on an accelerator, where rounds of arg-max take k."""
     columns = ops.arange(keys.shape[1])
     wins_tie = ops.cast(columns < columns[:, None], ops.dtype(keys))
     ranks = count(keys[:, None, :] > keys[:, :, None] - wins_tie)

@@ -56,6 +56,7 @@ def sum_elements(
 
 
 def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
+    """A plain sum is no faster than the exact one, but spares a quarter of the time to compile."""
     if not whole or (ops.shape(values)[1] or _MANY_ROWS) >= _MANY_ROWS:
         return portable.add_rows(state, values, source, whole)
     sums = ops.look_up(keras.ops.pad(ops.sum(values, axis=1), [(1, 0)]), np.int32(source) + 1)
