@@ -1,6 +1,7 @@
 """Input as users hold it gives the value of clean input."""
 
 import keras
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -289,3 +290,30 @@ def test_a_numpy_buffer_may_be_refilled_as_soon_as_the_call_returns(classes):
         scores[:, best], labels[:] = best + 1, best
         metric.update_state(labels, scores)
     assert float(metric.result()) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("on_host", [False, True])
+def test_eight_bit_floats_are_scores_grades_and_weights_but_never_ids(dtype, on_host):
+    """The first of these dtypes turns -inf into NaN."""
+
+    def narrow(x):
+        if on_host:
+            return np.float32(x).astype(getattr(ml_dtypes, dtype))
+        x = keras.ops.convert_to_tensor(np.float32(x))
+        if BACKEND == "torch":
+            import torch
+
+            return x.to(getattr(torch, dtype))
+        return keras.ops.cast(x, dtype)
+
+    scores, metrics = [[0.5, 2, 1, 0.25]], ksm.MetricCollection(["recall@2", "mrr", "auc"])
+    embeddings = ksm.EmbeddingScores(narrow([[1]]), narrow(np.transpose(scores)))
+    for y_pred in narrow(scores), embeddings:
+        found = evaluate(metrics, y_true=[2], y_pred=y_pred, sample_weight=narrow([2]))
+        assert found == close({"recall_at_2": 1, "mrr": 1 / 2, "auc": 2 / 3})
+    assert evaluate(metrics, y_true=narrow([[0, 0, 1, 0]]), y_pred=scores) == found
+    assert evaluate(ksm.StreamingAccuracy(), y_true=narrow([1, 2]), y_pred=narrow([1, 1])) == 0.5
+    assert_refused(metrics, "`y_true` holds floats of 8 bits", narrow([2]), scores)
+    of_ids = ksm.HitRateAtK(1, prediction_format="ids")
+    assert_refused(of_ids, "`y_pred` holds floats of 8 bits", [2], narrow([[2]]))

@@ -6,6 +6,7 @@ import traceback
 from typing import Any, NamedTuple
 
 import keras
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,6 +91,7 @@ REMEDIES = [
     Remedy("a NaN label", lambda: mrr(HOT * [[1], [NAN]], S), lambda: mrr(HOT * [[1], [NAN]], S, weights=[1, 0]), 1),
     Remedy("infinite `sample_weight`", lambda: mrr(Y, S, weights=[1, -1]), lambda: mrr(Y, S, weights=[1, 0]), 1),
     Remedy("pass ids as int32", lambda: mrr(np.float16([2049]), [[2049]], **IDS), lambda: mrr(np.int32([2049]), [[2049]], **IDS), 1),
+    Remedy("Keep ids as integers", lambda: mrr(np.array(Y, ml_dtypes.float8_e5m2), S), lambda: mrr(Y, S)),
     Remedy('need `label_format="dense"`', lambda: mrr([[0.5, 0]], [[1, 0]], **IDS), lambda: mrr([[0.5, 0]], [[1, 0]], label_format="dense", **IDS), 0.5),
     Remedy("np.unique", lambda: mrr(HASHES[0], HASHES[1, :, None], **IDS), lambda: mrr(*renumbered(HASHES), **IDS), 0.5),
     Remedy("if it is padding, use -1", lambda: mrr([[0, -99_999], [2, 2]], S), lambda: mrr([[0, -1], [2, 2]], S)),

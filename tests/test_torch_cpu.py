@@ -107,12 +107,12 @@ def test_a_compiled_step_calls_the_loops_as_operators_for_metrics_of_any_options
         metric = ksm.PrecisionAtK(k)
         step(metric, torch.tensor([0]), scores)
         assert values(metric) == pytest.approx(1 / k)
-    assert calls == [["keras_stream_metrics.top_k.default"]] * 3
+    assert calls == [["keras_stream_metrics.count_ahead.default"]] * 3
     torch.compiler.reset()
-    metric = ksm.PrecisionAtK(40)  # Ids in a list this long are matched by a loop too.
+    metric = ksm.PrecisionAtK(40)  # So many labels are selected, and matched by a loop too.
     step(metric, 2 * torch.arange(40)[None], scores)
     assert values(metric) == pytest.approx(0.5)
-    assert "keras_stream_metrics.match.default" in calls[-1]
+    assert {f"keras_stream_metrics.{x}.default" for x in ("top_k", "match")} <= set(calls[-1])
 
 
 def test_without_numba_the_plain_kernels_run():
@@ -120,13 +120,6 @@ def test_without_numba_the_plain_kernels_run():
     assert (
         run_python("-c", script + "print(float(ksm.HitRateAtK(1)([0], [[1.0, 1.0]])))") == "0.5\n"
     )
-
-
-def test_eight_bit_scores():
-    import torch
-
-    scores = torch.tensor([[0.5, 2.0, 1.0]]).to(torch.float8_e4m3fn)
-    assert evaluate(ksm.MeanReciprocalRankAtK(3), y_true=[2], y_pred=scores) == 0.5
 
 
 @pytest.mark.parametrize("can_write", [True, False])

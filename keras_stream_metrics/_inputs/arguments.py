@@ -36,11 +36,11 @@ class Layout(NamedTuple):
 
 
 def to_tensors(
-    batch: Sequence[Any], ranked: bool, kept: Any = None
+    batch: Sequence[Any], ranked: bool, scored: bool, kept: Any = None
 ) -> tuple[dict[str, Tensor], Layout]:
     """Converts each of `NAMES` that was given. Unless `ranked`, they keep their shapes.
 
-    `kept` says which rows count, in place of a Keras mask.
+    `scored` says that `y_pred` holds scores, and `kept` which rows count, in place of a Keras mask.
     """
     given = {"y_pred": batch[1]} | dict(zip(NAMES, batch, strict=True))
     mask = mask_of(batch[1]) if kept is None else kept  # First: any conversion drops it.
@@ -58,6 +58,8 @@ def to_tensors(
         tensors[name] = _to_tensor(name, filled.values)
         if name == "y_pred":
             layout = Layout(batch_axes=max(len(tensors[name].shape) - 1, 1))
+        if ranked and name != "sample_weight" and _is_narrow_float(filled.values):
+            _refuse_narrow_ids(name, tensors, layout, scored)
         if filled.present is None or name == "sample_weight":
             continue
         tensors[f"{name}_present"] = _to_tensor(name, filled.present)
@@ -148,8 +150,10 @@ def _to_tensor(name: str, x: Any) -> Tensor:
         tensor = runtime.detach(containers.value_of(x))
         if ops.dtype(tensor).startswith(("string", "complex")):
             raise _dtype_error(name, ops.dtype(tensor))
-        return tensor
+        return ops.cast(tensor, "bfloat16") if _is_narrow_float(tensor) else tensor
     array = containers.to_numpy(x)
+    if _is_narrow_float(array):
+        array = array.astype(np.float32)
     if array.dtype.kind not in "biufV" or array.itemsize > 8:
         raise _dtype_error(name, array.dtype)
     if name == "sample_weight":
@@ -158,6 +162,20 @@ def _to_tensor(name: str, x: Any) -> Tensor:
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
     return runtime.from_host(host.narrow_integers(name, array))
+
+
+def _is_narrow_float(x: Any) -> bool:
+    """Few operations take floats of 8 bits or fewer, and most of those floats have no -inf."""
+    dtype = str(x.dtype.type if isinstance(x, np.ndarray) else x.dtype)
+    return "float8_" in dtype or "float6_" in dtype or "float4_" in dtype
+
+
+def _refuse_narrow_ids(name: str, tensors: Tensors, layout: Layout, scored: bool) -> None:
+    if not scored or ops.shape(tensors[name]) != layout.full_shape(tensors, "y_pred"):
+        raise ValueError(
+            f"`{name}` holds floats of 8 bits or fewer, which round all but the smallest ids. Keep "
+            "ids as integers from the start. If these are grades, cast them to float32."
+        )
 
 
 def _dtype_error(name: str, dtype: object) -> ValueError:

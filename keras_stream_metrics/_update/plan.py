@@ -86,7 +86,7 @@ class Plan:
         return found and (*found[:2], weights, found[2])
 
     def _run(self, program: Any, state: Any, batch: Any, kept: Any = None, **more: Tensor) -> Any:
-        tensors, layout = to_tensors(batch, not self.compares, kept)
+        tensors, layout = to_tensors(batch, not self.compares, bool(self._label_formats), kept)
         # The class count must stay known, and so must the sizes that say `exclude` is shared.
         moves_axis = any(x.reading.axis not in (-1, layout.batch_axes) for x in self.groups)
         shape = ops.shape(tensors["exclude"]) if "exclude" in tensors else (None, None)

@@ -5,7 +5,7 @@ Any other block is outranked by k blocks, each of which holds a score ahead of a
 """
 
 import math
-from typing import Any
+from typing import Protocol, cast
 
 from ..._backend import Tensor, ops
 from ..choice import kernels_for
@@ -141,6 +141,17 @@ def _score_again(embeddings: Embeddings, ids: Tensor, tiling: Tiling) -> Tensor:
     return ops.where(ids == inside, scores, -math.inf)
 
 
-def _fused(x: Tensor) -> Any:
-    """Kernels that have `fuses_products`, and so `product_peaks` and `row_products`."""
-    return kernels_for(x)
+class _FusedKernels(Protocol):
+    """What a device offers if it `fuses_products`, as `torch/gpu_products.py` does."""
+
+    def product_peaks(
+        self, queries: Tensor, items: Tensor, bias: Tensor, excluded: Exclusion, size: int
+    ) -> tuple[Tensor, Tensor]: ...
+
+    def row_products(
+        self, queries: Tensor, items: Tensor, centre: Tensor, ids: Tensor
+    ) -> Tensor: ...
+
+
+def _fused(x: Tensor) -> _FusedKernels:
+    return cast(_FusedKernels, kernels_for(x))

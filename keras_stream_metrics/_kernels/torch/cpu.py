@@ -20,14 +20,14 @@ _WORK_OF_AN_ID = 30
 def top_k(scores: Tensor, excluded: Exclusion, k: int, ties: bool) -> TopK:
     if k * k > 128 * scores.shape[1]:  # The loop compares all pairs of the top k.
         return plain.top_k(scores, excluded, k, ties)
-    ids, ahead, tied, has_nan = _top_k(_readable(scores), *excluded, k, ties)
+    ids, ahead, tied, has_nan = _top_k(scores, *excluded, k, ties)
     return TopK(ids, has_nan, ahead, tied) if ties else TopK(ids, has_nan)
 
 
 def count_ahead(
     scores: Tensor, excluded: Exclusion, pivots: Tensor, ids: Tensor, k: int, ties: bool
 ) -> Counts:
-    ahead, tied, has_nan = _count_ahead(_readable(scores), *excluded, _readable(pivots), ids, ties)
+    ahead, tied, has_nan = _count_ahead(scores, *excluded, pivots, ids, ties)
     return Counts(has_nan, ahead, tied if ties else None)
 
 
@@ -43,8 +43,11 @@ def tile_size() -> int:
 
 
 def counting_limit(classes: int, k: int, ties: bool) -> int:
-    """At 50,257 classes a label adds up to 0.3 ms, a step of k 0.013, and a whole sort 600."""
-    return whole_row_limit(classes, k) or min(32, k // 20)
+    """At 50,257 classes a label adds up to 0.3 ms, a step of k 0.013, and a whole sort 600.
+
+    A label's cost falls with the width and a step's hardly does, so narrow rows count more labels.
+    """
+    return whole_row_limit(classes, k) or min(32, max(1, k // 20, 50 * k // classes))
 
 
 def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
@@ -67,7 +70,7 @@ def summarize_ids(ids: Tensor) -> IdSummary:
 
 
 def summarize_grades(grades: Tensor, excluded: Exclusion, min_grade: float) -> Any:
-    return _summarize_grades(_readable(grades, 4), *excluded, min_grade)
+    return _summarize_grades(_for_arithmetic(grades), *excluded, min_grade)
 
 
 sum_tail = summing_tails(summarize_grades, pieces=5)
@@ -79,7 +82,7 @@ def sum_elements(
     if is_tracing():  # The compiler fuses the plain operations into one loop itself.
         return plain.sum_elements(predictions, labels, right, weights, ignored)
     names = outcome_names(predictions, labels, right, weights)
-    predictions, labels = (_readable(x, 4) for x in (predictions, labels))
+    predictions, labels = (_for_arithmetic(x) for x in (predictions, labels))
     (sums,) = empty(labels, len(OUTCOMES), torch.float32)
     given = (right is not None, weights is not None, ignored is not None)
     loop = loops.sum_elements(ops.dtype(predictions), ops.dtype(labels), *given)
@@ -100,9 +103,9 @@ def _in_one_row(source: Any) -> np.ndarray:
     return np.array(source, np.int64).reshape(1, -1)
 
 
-def _readable(x: Tensor, smallest: int = 2) -> Tensor:
+def _for_arithmetic(x: Tensor) -> Tensor:
     """The loops order the bits of a 16-bit float, but cannot compute with one."""
-    return x.float() if x.is_floating_point() and x.itemsize < smallest else x
+    return x.float() if x.is_floating_point() and x.itemsize == 2 else x
 
 
 _EXCLUDED = "Tensor? excluded_ids, Tensor? excluded_mask"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import triton
 
-from ..._backend import Tensor
+from ..._backend import Tensor, ops
 from ..._backend.torch_operators import empty, operator
 from ..gains import Gain, ProportionalGain, Relevance
 from ..interface import Counts, Exclusion, TopK, whole_row_limit
@@ -16,7 +16,7 @@ from .gpu_launch import SOURCE, launch, source_of, where_to_read
 from .gpu_products import fuses_products, product_peaks, row_products
 from .gpu_sums import add_rows, find_repeats, match, sum_elements, summarize_ids
 from .plain import segment_add, tile_size
-from .reader import Reader, comparable
+from .reader import Reader
 
 _TILE = 4096  # Scores that a program holds at once.
 _WARP_TILE = 1024  # One warp needs no shared memory to reduce, and reads up to 3x as fast.
@@ -62,7 +62,7 @@ def sum_tail(
         return plain.sum_tail(grades, excluded, scores, last, gain)
     least = float(gain.min_grade) if isinstance(gain, Relevance) else 1.0
     source = grades, *source_of(excluded, grades.shape[1])
-    relevant, total = _tail_on_gpu(*source, least, comparable(scores), last)[0].split(1, 1)
+    relevant, total = _tail_on_gpu(*source, least, ops.rounded(scores), last)[0].split(1, 1)
     return (relevant if isinstance(gain, Relevance) else gain(None, total)).float()
 
 

@@ -207,9 +207,8 @@ def _rank_best(
     for place in range(kept):
         key, rank = keys[place], np.int32(0)
         for other in range(_unsigned(kept)):
-            rank = np.int32(
-                rank + (keys[other] > integer(key - (np.int32(other) < np.int32(place))))
-            )
+            wins_tie = np.int32(other) < np.int32(place)
+            rank = np.int32(rank + (keys[other] > integer(key - wins_tie)))
         ids[rank], falling[rank] = columns[place], key
     start = 0
     for stop in range(1, kept + 1):

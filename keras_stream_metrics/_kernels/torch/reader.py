@@ -35,7 +35,7 @@ class Reader:
     cheapest_count = 0  # Up to this many items, `count_in_row` costs less than any selection.
 
     def __init__(self, scores: Tensor, excluded: Exclusion) -> None:
-        self.scores, self.excluded, self.width = comparable(scores), excluded, scores.shape[1]
+        self.scores, self.excluded, self.width = ops.rounded(scores), excluded, scores.shape[1]
 
     @cached_property
     def _mask(self) -> Tensor:
@@ -53,7 +53,7 @@ class Reader:
 
     def count_ahead(self, pivots: Tensor, ids: Tensor, k: int, ties: bool) -> Counts:
         """With ties, the k best scores place every item that matters, however many they are."""
-        pivots, is_blocked = comparable(pivots), self.block_size(k) is not None
+        pivots, is_blocked = ops.rounded(pivots), self.block_size(k) is not None
         if not ties or k > 1024 or ids.shape[1] <= max(self.cheapest_count, not is_blocked):
             return self.count_in_row(pivots, ids, ties)
         return self.count_among_best(pivots, k)
@@ -122,12 +122,6 @@ class Reader:
 def _falling(values: Tensor, k: int) -> list[Tensor]:
     """Adding 0 turns -0.0 into 0.0, which a radix sort may tell apart."""
     return [x[:, :k] for x in (values + 0).sort(dim=1, descending=True, stable=True)]
-
-
-def comparable(scores: Tensor) -> Tensor:
-    """Few operations take 8-bit floats."""
-    is_8_bit_float = scores.itemsize == 1 and scores.is_floating_point()
-    return scores.bfloat16() if is_8_bit_float else ops.rounded(scores)
 
 
 def _candidates(scores: Tensor, mask: Tensor | None) -> Tensor:
