@@ -1,5 +1,7 @@
 """Input as users hold it gives the value of clean input."""
 
+import importlib
+
 import keras
 import ml_dtypes
 import numpy as np
@@ -317,3 +319,34 @@ def test_eight_bit_floats_are_scores_grades_and_weights_but_never_ids(dtype, on_
     assert_refused(metrics, "`y_true` holds floats of 8 bits", narrow([2]), scores)
     of_ids = ksm.HitRateAtK(1, prediction_format="ids")
     assert_refused(of_ids, "`y_pred` holds floats of 8 bits", [2], narrow([[2]]))
+
+
+@pytest.mark.parametrize(("dtype", "inexact"), [("bfloat16", 257), ("float16", 2_049)])
+@pytest.mark.parametrize("framework", ["numpy", "jax", "tensorflow", "torch"])
+def test_an_id_that_its_dtype_rounded_is_never_a_hit(dtype, inexact, framework):
+    """It has become the id before it, which scores highest."""
+
+    def held(ids):
+        array = np.array(ids).astype(np.dtype(getattr(ml_dtypes, dtype, dtype)))
+        if framework == "torch":
+            import torch
+
+            return torch.tensor(ids).to(getattr(torch, dtype))
+        if framework == "tensorflow":
+            import tensorflow as tf
+
+            return tf.constant(array)
+        return importlib.import_module("jax.numpy").array(array) if framework == "jax" else array
+
+    scores, metric = np.eye(2, 3_000, inexact - 1, "float32"), ksm.HitRateAtK(1)
+    for labels in held([inexact, 3]), [held([inexact, 3]), held([3])]:
+        assert np.isnan(evaluate(metric, y_true=labels, y_pred=scores))
+        with pytest.raises(ValueError, match="too large for its dtype"):
+            ksm.evaluate(metric, labels, scores)
+        with pytest.raises(ValueError, match="holds exactly"):
+            ksm.pad_labels(labels)
+    with pytest.warns(RuntimeWarning, match="too large for its dtype"):
+        assert np.isnan(ksm.v1.precision_at_k(held([inexact, 3]), scores, 1)[1]())
+    packed = ksm.pack_labels(held([[3, 7]]), held([[2, 0.5]]))
+    assert packed.tolist() == [[[3, 2], [7, 0.5]]]
+    assert evaluate(ksm.NDCGAtK(1), y_true=held([[0, 1, 2]]), y_pred=held([[1, 3, 2]])) == 0.5

@@ -47,20 +47,8 @@ def _call(static, _, tensors, __):
 def run(name, order, tensors, device=None):
     """The kernel of a device, or with none the portable one. A constant stands in a tuple."""
     tensors = {key: runtime.from_host(x) for key, x in tensors.items() if x is not None}
-    if BACKEND == "torch":  # It takes NumPy's bfloat16 as float32.
-        tensors = {key: x.bfloat16() if key in HALVED else x for key, x in tensors.items()}
     found = runtime.compile(_call, (name, device is not None, order, device))([], tensors, (0,))
     return [containers.to_numpy(x) for x in found]
-
-
-HALVED = set()
-
-
-@pytest.fixture
-def dtype(request):
-    HALVED.update(["scores", "pivots"] if request.param == "bfloat16" else [])
-    yield request.param
-    HALVED.clear()
 
 
 def as_ids(x):
@@ -118,7 +106,6 @@ def assert_same_top(found, wanted):
         (9_001, 200, "float32", None),
         (1_100_003, 3, "float32", None),
     ],
-    indirect=["dtype"],
 )
 def test_top_k(width, k, dtype, excluded, device):
     rows = hard_rows(width)
@@ -201,7 +188,6 @@ def test_a_top_k_that_breaks_ties_the_other_way_changes_nothing():
         (20_011, 6, 9, True, "bfloat16", "ids"),
         (701, 40, 50, True, "float32", "shared"),
     ],
-    indirect=["dtype"],
 )
 def test_count_ahead(width, items, k, ties, dtype, excluded, device):
     scores = np.stack([hard_rows(width)[name] for name in ORDINARY]).astype("float32").astype(dtype)

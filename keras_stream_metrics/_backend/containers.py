@@ -8,6 +8,7 @@ import sys
 from typing import Any, NamedTuple
 
 import keras
+import ml_dtypes
 import numpy as np
 
 # From this width, a sparse tensor is read as lists of its entries and is not made dense.
@@ -132,7 +133,9 @@ def to_numpy(x: Any) -> np.ndarray:
     """Any array-like on the host, a tensor of an inactive framework included."""
     if _is_instance(x, "torch", "Tensor"):
         x = x.detach().cpu()
-        x = x.float() if x.dtype == sys.modules["torch"].bfloat16 else x
+        torch = sys.modules["torch"]
+        if x.dtype == torch.bfloat16:  # Its dtype must stay, as that says which ids were rounded.
+            return x.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
     return np.asarray(x)
 
 

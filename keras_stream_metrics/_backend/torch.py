@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import keras
+import ml_dtypes
 import numpy as np
 import torch
 from keras.src.backend.common.stateless_scope import in_stateless_scope
@@ -224,8 +225,10 @@ class TorchRuntime(Runtime):
         return bool(x.is_cpu)
 
     def from_host(self, array: np.ndarray) -> Tensor:
+        if array.dtype == ml_dtypes.bfloat16:
+            return self.from_host(array.view(np.int16)).view(torch.bfloat16)
         if array.dtype.kind == "V" or (array.dtype == np.float64 and not self.has_float64):
-            array = array.astype(np.float32)  # Kind "V" is bfloat16.
+            array = array.astype(np.float32)
         return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=get_device())
 
     def from_table(self, table: np.ndarray) -> Tensor:

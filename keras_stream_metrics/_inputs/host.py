@@ -24,9 +24,17 @@ def without_frame(x: Any) -> Any:
     return array[:, 0] if is_one_column_of_lists else array
 
 
+def to_host(x: Any) -> Any:
+    """A dense tensor as an array of its dtype, which a list of its values would lose."""
+    is_tensor = hasattr(x, "device") and not isinstance(x, np.ndarray)
+    return containers.to_numpy(x) if is_tensor else x
+
+
 def to_array(argument: str, x: Any) -> np.ndarray | None:
     """`x` as an array, or `None` if its rows are uneven."""
     refuse_masked(argument, x)
+    if isinstance(x, list) and x and hasattr(x[0], "device"):  # NumPy cannot read every tensor.
+        x = [to_host(row) for row in x]
     try:
         array = containers.to_numpy(x)
         array = np.array(array.tolist()) if array.dtype == object else array
@@ -91,7 +99,7 @@ def fits(integers: np.ndarray, dtype: str) -> bool:
 
 def flatten_rows(argument: str, rows: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     """The entries of uneven rows end to end, and the length of each row."""
-    rows = list(rows)
+    rows = [to_host(row) for row in rows]
     if rows and all(
         type(row) is np.ndarray and row.ndim == 1 and row.dtype != object for row in rows
     ):

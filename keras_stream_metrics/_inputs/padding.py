@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from .._backend import containers
@@ -118,15 +119,15 @@ def _flatten(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray]:
             f"Received: a {type(rows).__name__}. From a dict, pass `[lists[key] for key in keys]`. "
             "From a table, pass one column of lists, or `to_numpy()` if its rows are the lists."
         )
-    rows = host.without_frame(rows)
-    if isinstance(rows, np.ndarray) and rows.dtype != object and rows.ndim in (1, 2):
-        host.refuse_masked(argument, rows)
-        return rows.ravel(), np.full(len(rows), rows.shape[1] if rows.ndim == 2 else 1)
     sparse = containers.sparse_entries(rows)
     filled = containers.fill(rows) if sparse is None else host.fill_sparse(sparse, as_lists=True)
     if filled is not None:
         values, present = map(containers.to_numpy, filled[:2])
         return values[present], present.sum(axis=-1)
+    rows = host.to_host(host.without_frame(rows))
+    if isinstance(rows, np.ndarray) and rows.dtype != object and rows.ndim in (1, 2):
+        host.refuse_masked(argument, rows)
+        return rows.ravel(), np.full(len(rows), rows.shape[1] if rows.ndim == 2 else 1)
     entries, lengths = host.flatten_rows(argument, rows)
     if entries.ndim != 1:
         raise ValueError(
@@ -142,14 +143,15 @@ def _read(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray | None, np.n
         ids, values, lengths = host.matrix_rows(argument, rows)
     else:
         ids, lengths = _flatten(argument, rows)
-        if ids.dtype == bool or (ids.dtype.kind in "iuf" and _looks_multi_hot(ids, lengths, rows)):
+        if ids.dtype == bool or (ids.dtype.kind in "iufV" and _looks_multi_hot(ids, lengths, rows)):
             raise ValueError(
                 f"`{argument}` must hold integer ids, but looks like a multi-hot matrix or a "
                 "mask. Pass `scipy.sparse.csr_array(matrix > 0)`, or `[np.flatnonzero(row > 0) "
                 "for row in matrix]`."
             )
-    if ids.dtype.kind == "f":
-        exact = (ids == np.floor(ids)) & (np.abs(ids) < 2.0 ** (np.finfo(ids.dtype).nmant + 1))
+    if "float" in ids.dtype.name:
+        first_inexact = 2.0 ** (ml_dtypes.finfo(ids.dtype).nmant + 1)
+        exact = (ids == np.floor(ids)) & (np.abs(ids) < first_inexact)
         if not exact.all():
             raise ValueError(
                 f"`{argument}` must be whole ids that {ids.dtype} holds exactly. "
