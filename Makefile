@@ -23,7 +23,8 @@ check: lint
 # Two jobs at a time, the longest first. Threads that spin would take the other job's core.
 test: export OMP_WAIT_POLICY = PASSIVE
 test: .venv/ready
-	$(MAKE) -j2 -O $(BACKENDS:%=test-%) test-triton test-package lint docs
+	$(MAKE) -j2 -O test-quick-jax test-quick-tensorflow test-torch test-tensorflow test-jax \
+	  test-triton test-package lint docs
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -37,8 +38,10 @@ benchmark: .venv/ready
 	$(BIN)/pip install -q --group benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
-test-jax test-tensorflow: test-%: .venv/ready
+test-jax test-tensorflow: test-%: test-quick-%
 	KERAS_BACKEND=$* $(BIN)/python -m pytest -m optimized
+
+test-quick-%: .venv/ready
 	KERAS_BACKEND=$* XLA_FLAGS="$(QUICK_XLA)" $(BIN)/python -m pytest -m "not optimized"
 
 test-torch: .venv/ready
