@@ -14,7 +14,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .threads import fetch_ahead, row_loop, row_of, width_of
 
-_COUNTED_AT_ONCE = 256  # Few, so that a label near the top skips most such spans.
+# Scores that are counted at once. A label near the top skips more short spans, but each span
+# costs something for every label.
+_SHORT_SPAN, _LONG_SPAN = 256, 1024
 # The bits of +inf.
 _INFINITY = {
     "float16": 0x7C00,
@@ -225,34 +227,35 @@ def count_ahead(dtype: str, excludes: bool) -> Any:
 
     def loop(start: int, stop: int, arguments: Any) -> None:
         width, ties = width_of(arguments, 0), width_of(arguments, 8)
-        keys = np.empty(_COUNTED_AT_ONCE, integer)
+        keys = np.empty(_LONG_SPAN, integer)
         for row in range(start, stop):
             scores = row_of(arguments, 0, row, integer)
             mask = _excluded_in(arguments, row) if excludes else None
             ahead, tied = row_of(arguments, 3, row, np.int64), row_of(arguments, 4, row, np.int64)
             pivots, ids = row_of(arguments, 6, row, integer), row_of(arguments, 7, row, np.int64)
+            has_nan, items = False, 0  # Padding at the end of the list is not visited.
             for item in range(len(ids)):
-                ahead[item], tied[item] = 0, 0
-            has_nan = False
-            for first in range(0, width, _COUNTED_AT_ONCE):
-                size, best = min(_COUNTED_AT_ONCE, width - first), integer(-infinity)
-                fetch_ahead(scores, first, size)
+                ahead[item], tied[item], items = 0, 0, item + 1 if ids[item] >= 0 else items
+            span = _SHORT_SPAN if items <= 16 else _LONG_SPAN
+            for first in range(0, width, span):
+                size, best = min(span, width - first), integer(-infinity)
+                fetch_ahead(scores, first, _SHORT_SPAN)
                 for offset in range(size):
                     column = _unsigned(first + offset)
                     key = _key(scores[column], _is_set(mask, column), infinity)
                     keys[_unsigned(offset)], best = key, max(best, key)
                 has_nan |= best > infinity
-                for item in range(len(ids)):
+                for item in range(items):
                     pivot = _key(pivots[item], False, infinity)
                     if best < pivot or ids[item] < 0:
                         continue
-                    higher, equal = np.int32(0), np.int32(0)
+                    higher, equal = integer(0), integer(0)  # As narrow as the keys, for SIMD.
                     split = size if ties else min(size, max(ids[item] - first, 0))
                     for offset in range(_unsigned(split)):
-                        higher = np.int32(higher + (keys[offset] > pivot))
-                        equal = np.int32(equal + (keys[offset] == pivot))
+                        higher = integer(higher + (keys[offset] > pivot))
+                        equal = integer(equal + (keys[offset] == pivot))
                     for offset in range(_unsigned(split), _unsigned(size)):
-                        higher = np.int32(higher + (keys[offset] > pivot))
+                        higher = integer(higher + (keys[offset] > pivot))
                     ahead[item] += higher if ties else higher + equal
                     tied[item] += equal
             row_of(arguments, 5, row, np.bool_)[0] = has_nan
