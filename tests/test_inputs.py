@@ -350,3 +350,13 @@ def test_an_id_that_its_dtype_rounded_is_never_a_hit(dtype, inexact, framework):
     packed = ksm.pack_labels(held([[3, 7]]), held([[2, 0.5]]))
     assert packed.tolist() == [[[3, 2], [7, 0.5]]]
     assert evaluate(ksm.NDCGAtK(1), y_true=held([[0, 1, 2]]), y_pred=held([[1, 3, 2]])) == 0.5
+
+
+def test_a_record_array_is_not_taken_for_bfloat16():
+    records = np.zeros(3, [("item", "int32"), ("count", "float32")])
+    with pytest.raises(ValueError, match="must hold integer ids"):
+        ksm.pad_labels(records)
+    with pytest.raises(ValueError, match="a number for each class"):
+        ksm.AveragePopularityAtK(1, records)
+    with pytest.raises(ValueError, match="one count for each class"):
+        ksm.inverse_propensity(records, 5)

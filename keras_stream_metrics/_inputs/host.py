@@ -26,14 +26,23 @@ def without_frame(x: Any) -> Any:
 
 def to_host(x: Any) -> Any:
     """A dense tensor as an array of its dtype, which a list of its values would lose."""
-    is_tensor = hasattr(x, "device") and not isinstance(x, np.ndarray)
-    return containers.to_numpy(x) if is_tensor else x
+    return containers.to_numpy(x) if _is_tensor(x) else x
+
+
+def _is_tensor(x: Any) -> bool:
+    """Of any framework. NumPy's arrays and scalars have a device too."""
+    return hasattr(x, "device") and not isinstance(x, (np.ndarray, np.generic))
+
+
+def kind_of(array: np.ndarray) -> str:
+    """NumPy's letter for the dtype, but "f" for bfloat16, which it files with records."""
+    return "f" if "float" in array.dtype.name else array.dtype.kind
 
 
 def to_array(argument: str, x: Any) -> np.ndarray | None:
     """`x` as an array, or `None` if its rows are uneven."""
     refuse_masked(argument, x)
-    if isinstance(x, list) and x and hasattr(x[0], "device"):  # NumPy cannot read every tensor.
+    if isinstance(x, list) and x and _is_tensor(x[0]):  # NumPy cannot read every tensor.
         x = [to_host(row) for row in x]
     try:
         array = containers.to_numpy(x)

@@ -48,7 +48,7 @@ def _beside(name: str, x: Any, scores: Uneven) -> Uneven | None:
     array, longest = host.to_array(name, host.without_frame(x)), scores.lengths.max(initial=0)
     if array is None or array.ndim != 2 or len(array) != len(scores.lengths):
         return None
-    is_grade_like = array.dtype.kind in "fbV" and array.shape[1] > 1
+    is_grade_like = host.kind_of(array) in "fb" and array.shape[1] > 1
     if array.shape[1] != longest and not is_grade_like:
         return None
     return Uneven(array.ravel(), np.full(len(array), array.shape[1]))
@@ -58,7 +58,7 @@ def _are_grades(labels: Uneven, scores: Uneven, formats: Collection[Any]) -> boo
     if labels.values.ndim > 1:
         return False
     differs = np.flatnonzero(labels.lengths != scores.lengths)
-    declared = labels.values.dtype.kind in "fbV" or "dense" in formats
+    declared = host.kind_of(labels.values) in "fb" or "dense" in formats
     is_padded = bool((labels.lengths >= scores.lengths.max(initial=0)).all())
     if not len(differs) or (is_padded and declared):
         return True

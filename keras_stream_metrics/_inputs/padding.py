@@ -143,13 +143,15 @@ def _read(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray | None, np.n
         ids, values, lengths = host.matrix_rows(argument, rows)
     else:
         ids, lengths = _flatten(argument, rows)
-        if ids.dtype == bool or (ids.dtype.kind in "iufV" and _looks_multi_hot(ids, lengths, rows)):
+        if ids.dtype == bool or (
+            host.kind_of(ids) in "iuf" and _looks_multi_hot(ids, lengths, rows)
+        ):
             raise ValueError(
                 f"`{argument}` must hold integer ids, but looks like a multi-hot matrix or a "
                 "mask. Pass `scipy.sparse.csr_array(matrix > 0)`, or `[np.flatnonzero(row > 0) "
                 "for row in matrix]`."
             )
-    if "float" in ids.dtype.name:
+    if host.kind_of(ids) == "f":
         first_inexact = 2.0 ** (ml_dtypes.finfo(ids.dtype).nmant + 1)
         exact = (ids == np.floor(ids)) & (np.abs(ids) < first_inexact)
         if not exact.all():

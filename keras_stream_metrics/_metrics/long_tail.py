@@ -89,7 +89,7 @@ class TableMetric(BuiltInMetric):
         super()._check_options()
         name, largest = self._table_name, float(np.finfo("float32").max)
         table = _one_for_each_class(name, getattr(self, name))
-        if table.ndim != 1 or not table.size or table.dtype.kind not in "biufV":
+        if table.ndim != 1 or not table.size or host.kind_of(table) not in "biuf":
             raise ValueError(
                 f"`{name}` must be a number for each class. Received: {table.dtype} of shape "
                 f"{table.shape}. Make it from how often each class is a label in training."
@@ -251,7 +251,7 @@ def inverse_propensity(
     counts = _one_for_each_class("label_counts", label_counts)
     num_rows = integer("num_rows", num_rows, minimum=3)
     a, b = real("a", a, above=0), real("b", b, above=0)
-    if counts.ndim != 1 or counts.dtype.kind not in "iufV":
+    if counts.ndim != 1 or host.kind_of(counts) not in "iuf":
         raise ValueError(
             f"`label_counts` must be one count for each class. Received: {counts.dtype} of shape "
             f"{counts.shape}. For multi-hot labels, pass `(labels > 0).sum(axis=0)`. For ids, "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Tensor, ops, runtime
+from .._inputs.arguments import Layout
 from .._state.slots import FAULTS, SUSPICIONS, WEIGHTED
 from .specs import Spec, split_state
 
@@ -26,7 +27,7 @@ def results_of(specs: Sequence[Spec]) -> Callable[[list[Tensor]], tuple[list[Ten
     program = runtime.compile(_results, _Members(key, specs))
 
     def results(state: list[Tensor]) -> tuple[list[Tensor], Tensor]:
-        *values, is_spoilt = program(state, {}, (0,))
+        *values, is_spoilt = program(state, {}, tuple(Layout()))
         return values, is_spoilt
 
     return results
