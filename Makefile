@@ -2,6 +2,7 @@ PYTHON ?= python3
 BACKEND ?= jax
 BACKENDS := jax tensorflow torch
 BIN := .venv/bin
+CHOSEN ?= (slow or not slow)
 FAST_TESTS := cases collection contract defaults own_measure padding refusals
 # XLA still rewrites and fuses each graph, but works less on its machine code, which halves the time.
 QUICK_XLA := --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true \
@@ -11,7 +12,7 @@ export TF_CPP_MIN_LOG_LEVEL ?= 2
 export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 export TF_FORCE_GPU_ALLOW_GROWTH ?= true
 
-.PHONY: demo check test lint docs benchmark dist test-package test-triton
+.PHONY: demo check test test-all lint docs benchmark dist test-package test-triton
 .SECONDARY:
 
 demo: .venv-$(BACKEND)/ready
@@ -20,11 +21,12 @@ demo: .venv-$(BACKEND)/ready
 check: lint
 	KERAS_BACKEND=torch $(BIN)/python -m pytest -k "not compile" $(FAST_TESTS:%=tests/test_%.py)
 
-# Two jobs at a time, the longest first. Threads that spin would take the other job's core.
-test: export OMP_WAIT_POLICY = PASSIVE
-test: .venv/ready
-	$(MAKE) -j2 -O test-quick-jax test-quick-tensorflow test-torch test-tensorflow test-jax \
-	  test-triton test-package lint docs
+# Two jobs at a time, installs included. Threads that spin would take the other job's core.
+test test-all: export OMP_WAIT_POLICY = PASSIVE
+test: export CHOSEN = not slow(here=True)
+test test-all:
+	$(MAKE) -j2 -O test-quick-tensorflow test-torch test-quick-jax test-triton test-jax \
+	  test-tensorflow test-package lint docs
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -38,30 +40,31 @@ benchmark: .venv/ready
 	$(BIN)/pip install -q --group benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
 
-test-jax test-tensorflow: test-%: test-quick-%
-	KERAS_BACKEND=$* $(BIN)/python -m pytest -m optimized
+test-jax test-tensorflow: test-%: test-quick-% test-optimized-% ;
+
+test-optimized-%: .venv/ready
+	KERAS_BACKEND=$* $(BIN)/python -m pytest -m "optimized and $(CHOSEN)"
 
 test-quick-%: .venv/ready
-	KERAS_BACKEND=$* XLA_FLAGS="$(QUICK_XLA)" $(BIN)/python -m pytest -m "not optimized"
+	KERAS_BACKEND=$* XLA_FLAGS="$(QUICK_XLA)" $(BIN)/python -m pytest -m "not optimized and $(CHOSEN)"
 
 test-torch: .venv/ready
-	KERAS_BACKEND=torch $(BIN)/python -m pytest
+	KERAS_BACKEND=torch $(BIN)/python -m pytest -m "$(CHOSEN)"
 
 # Without a GPU Triton interprets its kernels, which it must be told before it is imported.
 test-triton: export TRITON_INTERPRET ?= $(shell nvidia-smi >/dev/null 2>&1; echo $$(($$? != 0)))
 test-triton: .venv/ready
-	KERAS_BACKEND=torch $(BIN)/python -m pytest tests/test_triton.py
+	KERAS_BACKEND=torch $(BIN)/python -m pytest -m "$(CHOSEN)" tests/test_triton.py
 
 test-package: $(BACKENDS:%=test-package-%)
 
-# The other sources build the same wheel, so one backend each will do. Git gives the last commit.
-test-package-jax: OTHER_SOURCE = dist/*.tar.gz
-test-package-torch: OTHER_SOURCE = "git+file://$(CURDIR)"
+# Every source builds the same wheel, so one backend each will do. Git gives the last commit.
+test-package-jax: SOURCE = dist/*.tar.gz
+test-package-tensorflow: SOURCE = dist/*.whl
+test-package-torch: SOURCE = "git+file://$(CURDIR)"
 test-package-%: .venv-%/ready dist
-	for source in dist/*.whl $(OTHER_SOURCE); do \
-	  .venv-$*/bin/pip install -q --force-reinstall --no-deps "$$source" && \
-	  KERAS_BACKEND=$* .venv-$*/bin/python -I tests/test_docs.py || exit 1; \
-	done
+	.venv-$*/bin/pip install -q --force-reinstall --no-deps $(SOURCE)
+	KERAS_BACKEND=$* .venv-$*/bin/python -I tests/test_docs.py
 
 dist: .venv/ready
 	rm -rf dist

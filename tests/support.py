@@ -22,17 +22,34 @@ from .reference import Row
 BACKEND = keras.backend.backend()
 HAS_GPU = "cpu" not in str(keras.ops.zeros(1).device).lower()
 ROOT = Path(__file__).parent.parent
-COMPILERS = {
-    "jax": ["jit"],
-    "tensorflow": ["graph", "xla", "unknown batch"],
-    "torch": ["torch.compile", "torch.compile, as on an accelerator"],
-}.get(BACKEND, [])
-# For costly tests. On a CPU, a graph of known shapes has XLA compile the same update as "xla" does.
-DISTINCT_COMPILERS = [name for name in COMPILERS if name != "xla"]
 
 
 def only_on(*backends):
     return pytest.mark.skipif(BACKEND not in backends, reason=f"only on {' and '.join(backends)}")
+
+
+def slow_on(*backends):
+    """`make test` leaves it out on these backends, where it takes long to repeat other checks."""
+    return pytest.mark.slow(here=BACKEND in backends)
+
+
+def slow_case(*values, on):
+    return pytest.param(*values, marks=slow_on(on))
+
+
+def compilers(*slow):
+    """This backend's ways to compile, of which those named are slow."""
+    names = {
+        "jax": ["jit"],
+        "tensorflow": ["graph", "xla", "unknown batch"],
+        "torch": ["torch.compile", AS_ON_AN_ACCELERATOR],
+    }
+    return [slow_case(x, on=BACKEND) if x in slow else x for x in names.get(BACKEND, [])]
+
+
+AS_ON_AN_ACCELERATOR = "torch.compile, as on an accelerator"
+# On a CPU, a graph of known shapes has XLA compile the same update as "xla" does.
+COMPILERS = compilers("xla")
 
 
 def shared_path(name):

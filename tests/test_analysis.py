@@ -11,16 +11,18 @@ from keras_stream_metrics._state.interval import interval_or_nan
 from keras_stream_metrics._state.slots import SLOTS
 
 from .support import (
-    DISTINCT_COMPILERS,
     as_batch,
     close,
     compiled_update,
+    compilers,
     evaluate,
     only_on,
     random_rows,
+    slow_on,
 )
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("labels", [1, 3, 40])
 def test_a_collapsed_model_scores_as_chance_far_past_k(labels):
     classes, k = 20_011, 10
@@ -62,6 +64,7 @@ def test_the_first_of_three_hits_in_a_tied_group_deep_in_the_row(size):
     assert found == pytest.approx(wanted, rel=2e-6)
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("metric_class", [ksm.PrecisionAtK, ksm.RecallAtK])
 def test_each_class_equals_its_class_id_metric(metric_class):
     batch = as_batch(random_rows(0, 5, 8, labels=2, excluded=1), "dense")
@@ -76,7 +79,8 @@ def test_each_class_equals_its_class_id_metric(metric_class):
     assert support.tolist() == (batch["sample_weight"] @ wanted).tolist()
 
 
-@pytest.mark.parametrize("compiler", [None, *DISTINCT_COMPILERS])
+@slow_on("tensorflow")
+@pytest.mark.parametrize("compiler", [None, *compilers("torch.compile")])
 @pytest.mark.parametrize("form", ["ids", "dense"])
 def test_sums_by_class_over_batches_that_touch_few_classes_and_many(compiler, form):
     classes, rng = 100_003, np.random.default_rng(0)

@@ -7,7 +7,15 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import COMPILERS, ROOT, close, compiled_update, values
+from .support import (
+    AS_ON_AN_ACCELERATOR,
+    ROOT,
+    close,
+    compiled_update,
+    compilers,
+    slow_case,
+    values,
+)
 
 
 def typed(nested):
@@ -32,7 +40,10 @@ PATH = ROOT.parent / "shared" / "cases.json"
 CASES = json.loads(PATH.read_text())["cases"] if PATH.exists() else []
 
 
-@pytest.mark.parametrize("compiler", [None, *COMPILERS[:2]])
+@pytest.mark.parametrize(
+    "compiler",
+    [slow_case(None, on="jax"), *compilers("xla", "unknown batch", AS_ON_AN_ACCELERATOR)],
+)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["why"])
 def test_a_shared_case(case, compiler):
     wanted = case["expect"]

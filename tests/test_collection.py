@@ -11,8 +11,9 @@ import pytest
 import keras_stream_metrics as ksm
 from keras_stream_metrics._ranking import matrix
 
-from .support import as_batch, close, evaluate, random_rows, values
+from .support import as_batch, close, evaluate, random_rows, slow_on, values
 
+pytestmark = slow_on("jax")
 BATCH = as_batch(random_rows(0, 6, 9, labels=1))
 
 

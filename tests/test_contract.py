@@ -13,14 +13,15 @@ import keras_stream_metrics as ksm
 
 from . import support
 from .support import (
-    DISTINCT_COMPILERS,
     as_batch,
     catalogue,
     close,
     compiled_update,
+    compilers,
     everything,
     only_on,
     random_rows,
+    slow_case,
     values,
 )
 
@@ -50,7 +51,7 @@ def as_sparse(scores):
 
 @pytest.fixture(
     params=[
-        np.asarray,
+        slow_case(np.asarray, on="jax"),
         *(pytest.param(x, marks=only_on("torch")) for x in (as_embeddings, as_sparse)),
     ]
 )
@@ -141,7 +142,7 @@ def test_a_member_of_a_collection_behaves_as_it_does_alone(metrics, member, eval
     assert evaluate(metrics, BATCH)[member.name] == close(evaluate(member, BATCH))
 
 
-@pytest.mark.parametrize("compiler", DISTINCT_COMPILERS)
+@pytest.mark.parametrize("compiler", compilers("xla", "graph"))
 def test_compiled_equals_eager(metrics, compiler):
     batch = as_batch(random_rows(1, 12, CLASSES, graded=True, excluded=3, levels=6), "packed")
     eager = support.evaluate(metrics, batch)

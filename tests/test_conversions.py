@@ -11,7 +11,7 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import close, only_on, shared_path
+from .support import close, only_on, shared_path, slow_on
 from .test_oracles import like_trec_eval
 
 
@@ -25,6 +25,7 @@ def long_table(rows=600):
     }
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_long_table_against_scikit_learn(frame):
     from sklearn.metrics import ndcg_score, roc_auc_score
@@ -158,6 +159,7 @@ def trec_dict(name, column, kind):
     return dict(found)
 
 
+@slow_on("jax")
 @pytest.mark.parametrize(
     ("qrels", "level", "decimals", "judged_only"),
     [

@@ -5,8 +5,9 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import BACKEND, as_batch, evaluate, expected, random_rows
+from .support import as_batch, evaluate, expected, random_rows, slow_on
 
+pytestmark = slow_on("jax")
 CLASSES = 2_053
 NAMES = ["precision@5", "recall@5", "ndcg@5", "mrr"]
 
@@ -15,9 +16,7 @@ NAMES = ["precision@5", "recall@5", "ndcg@5", "mrr"]
 def test_any_dtype(dtype):
     rows = random_rows(0, 6, CLASSES, labels=8, graded=dtype != "bool")
     batch = as_batch(rows, "dense")
-    # The whole row is slow to compile, and reads the same in all dtypes but for a cast.
-    names = NAMES if BACKEND == "torch" or dtype in ("bool", "float16") else NAMES[:-1]
-    metrics = ksm.MetricCollection(names, label_format="dense")
+    metrics = ksm.MetricCollection(NAMES, label_format="dense")
     assert evaluate(metrics, batch | {"y_true": batch["y_true"].astype(dtype)}) == expected(
         metrics, rows
     )

@@ -13,15 +13,17 @@ import keras_stream_metrics as ksm
 from keras_stream_metrics._kernels.embeddings import HostArrays, tiling
 
 from .support import (
-    DISTINCT_COMPILERS,
     HAS_GPU,
     as_on_an_accelerator,
     assert_refused,
     close,
     compiled_update,
+    compilers,
     evaluate,
     everything,
     only_on,
+    slow_case,
+    slow_on,
     values,
 )
 
@@ -58,6 +60,7 @@ def way_of(chosen, items):
     return "screened" if chosen.block else "one tile" if chosen.items >= items else "tiles"
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize(
     ("names", "items", "labels", "exclusion", "way"),
     [
@@ -111,7 +114,7 @@ def test_hundreds_of_labels_and_a_k_past_the_items():
     assert found == by_numpy(metrics, queries @ table.T, y_true=y_true)
 
 
-@pytest.mark.parametrize("compiler", DISTINCT_COMPILERS)
+@pytest.mark.parametrize("compiler", compilers("xla", "graph"))
 def test_as_an_argument_of_a_compiled_step(compiler):
     queries, table, y_true, seen = whole_numbers()
     metrics = ksm.MetricCollection(["recall@6", "mrr"])
@@ -132,7 +135,10 @@ def test_a_language_model_needs_one_pass_and_no_logits(tilings):
     assert found == by_numpy(metrics, states @ table.T, y_true=tokens)
 
 
-@pytest.mark.parametrize("similarity", ["dot", "cosine", "euclidean"])
+@pytest.mark.parametrize(
+    "similarity",
+    [slow_case("dot", on="jax"), *(slow_case(x, on="tensorflow") for x in ("cosine", "euclidean"))],
+)
 @pytest.mark.optimized
 def test_a_query_that_is_an_item_ties_with_its_copies_in_other_tiles(similarity):
     """These products do round, and each copy stands at another place in its tile."""
@@ -244,6 +250,7 @@ def test_a_memory_map_is_read_once_for_all_queries(tmp_path, monkeypatch):
     assert sizes == [9, 512, 512, *[501] * 6]  # The centre, two chunks' labels, and six parts.
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize("labels", [1, 4])
 def test_a_nan_is_a_bad_value_unless_it_is_excluded(labels):
     queries, table, y_true, _ = whole_numbers(labels=labels)

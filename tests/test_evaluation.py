@@ -25,6 +25,7 @@ from .support import (
     only_on,
     passing_through,
     random_rows,
+    slow_on,
 )
 
 CLASSES = 11
@@ -32,6 +33,7 @@ ROWS = random_rows(0, 13, CLASSES, levels=6, graded=True)
 GROUPS = [("a", 1), None, "z"] * 4 + ["z"]
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("form", ["packed", pytest.param("dense", marks=only_on("torch"))])
 def test_every_metric_by_group_in_batches(form):
     metrics, batch = everything(CLASSES), as_batch(ROWS, form)
@@ -264,6 +266,7 @@ def test_the_tables_and_the_plot():
     assert str(many).endswith("20 more groups are in `by_group`.")
 
 
+@slow_on("tensorflow")
 def test_the_callback_sees_each_epochs_weights_and_others_see_its_values(tmp_path):
     keras.utils.set_random_seed(0)
     rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from .support import BACKEND, ROOT, only_on, run_python
+from .support import BACKEND, ROOT, only_on, run_python, slow_on
 
 EXAMPLES = ROOT / "examples"
 
@@ -39,6 +39,7 @@ def bigram_values():
     return pytest.approx(wanted | {"mrr": (harmonic / tied).mean()}, abs=6e-4)
 
 
+@slow_on("tensorflow", "torch")
 @pytest.mark.optimized
 def test_quickstart(run):
     output = run("quickstart.py")
@@ -51,6 +52,7 @@ def test_custom_loop(run, bigram_values):
 
 
 @only_on("torch")
+@slow_on("torch")
 def test_distributed(bigram_values):
     output = run_python(EXAMPLES / "distributed.py")
     assert ast.literal_eval(re.search(r"\{.*\}", output)[0]) == bigram_values

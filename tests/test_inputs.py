@@ -13,7 +13,7 @@ import scipy.sparse
 
 import keras_stream_metrics as ksm
 
-from .support import BACKEND, assert_refused, close, evaluate, only_on, values
+from .support import BACKEND, assert_refused, close, evaluate, only_on, slow_on, values
 
 # Class 0 leads each row, so an absent entry read as 0 would show as a hit.
 SCORES = np.float32([[9, 1, 2, 3, 4]] * 3)
@@ -215,6 +215,7 @@ def test_sparse_integers_as_wide_as_the_scores_need_a_format():
     assert evaluate(collection(label_format="dense"), y_true=labels, y_pred=SCORES) == close(WANTED)
 
 
+@slow_on("jax")
 def test_every_form_of_exclusion():
     mask = np.zeros((3, 5), bool)
     mask[0, [0, 2]] = mask[2, 4] = True
@@ -252,6 +253,7 @@ def test_ignore_class_is_padding_and_skips_its_rows(ignored, labels):
     )
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("shape", [(), (2,), (2, 1), (1, 2), (2, 2), (2, 2, 1)])
 def test_weights_line_up_with_the_leading_axes(shape):
     weights = 1 + np.arange(np.prod(shape, dtype=int)).reshape(shape)
@@ -321,6 +323,7 @@ def test_eight_bit_floats_are_scores_grades_and_weights_but_never_ids(dtype, on_
     assert_refused(of_ids, "`y_pred` holds floats of 8 bits", [2], narrow([[2]]))
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize(("dtype", "inexact"), [("bfloat16", 257), ("float16", 2_049)])
 @pytest.mark.parametrize("framework", ["numpy", "jax", "tensorflow", "torch"])
 def test_an_id_that_its_dtype_rounded_is_never_a_hit(dtype, inexact, framework):

@@ -18,6 +18,7 @@ from .support import (
     only_on,
     passing_through,
     shared_path,
+    slow_on,
     values,
 )
 
@@ -321,6 +322,7 @@ def read_bibtex(part):
     return dense[:, :1_836], dense[:, 1_836:]
 
 
+@slow_on("jax", "tensorflow")
 @pytest.mark.optimized
 def test_a_tagger_on_bibtex():
     keras.utils.set_random_seed(0)

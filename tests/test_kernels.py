@@ -12,7 +12,7 @@ from keras_stream_metrics._kernels import Exclusion, kernels_for, portable
 from keras_stream_metrics._kernels.gains import ProportionalGain, Relevance
 from keras_stream_metrics._state import words
 
-from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on
+from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on, slow_on
 
 pytestmark = pytest.mark.optimized
 DEVICES = {"cpu": contextlib.nullcontext, "accelerator": as_on_an_accelerator}
@@ -93,6 +93,7 @@ def assert_same_top(found, wanted):
         np.testing.assert_array_equal(mine[ids >= 0], theirs[ids >= 0])
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize(
     ("width", "k", "dtype", "excluded"),
     [
@@ -123,6 +124,7 @@ def test_top_k(width, k, dtype, excluded, device):
         assert_same_top([x[plain] for x in found], [x[plain] for x in wanted])
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize("others", [0, 1, 8, 9])
 def test_the_last_group_is_counted_in_blocks_that_were_not_chosen(others, device):
     scores = -np.arange(42 * 50_257, dtype="float32").reshape(42, -1) - 1

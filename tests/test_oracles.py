@@ -7,7 +7,9 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import as_batch, close, evaluate, only_on, random_rows, shared_path
+from .support import as_batch, close, evaluate, only_on, random_rows, shared_path, slow_on
+
+pytestmark = slow_on("jax")
 
 
 def like_trec_eval(cutoffs, **options):

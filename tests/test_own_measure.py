@@ -20,6 +20,7 @@ from .support import (
     evaluate,
     passing_through,
     random_rows,
+    slow_on,
     values,
 )
 
@@ -128,6 +129,7 @@ def test_an_own_discount_keeps_its_precision_deep_in_a_row():
     assert evaluate(OwnNDCG(None), batch) == pytest.approx(evaluate(ksm.NDCGAtK(None), batch), 1e-4)
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("quantity", QUANTITIES)
 def test_a_row_is_bad_exactly_if_a_tie_could_change_its_value(quantity):
     rows = random_rows(0, 60, 5, levels=4)[1:]
@@ -166,6 +168,7 @@ def test_attributes_are_not_shared_between_metrics_and_may_change():
     assert [evaluate(two, ROW), evaluate(metrics, ROW)] == [1, {"one": 1, "two": 1}]
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize(
     ("metric", "unlike"),
     [(EnoughHits(2, 2), EnoughHits(2)), (RankBiasedPrecision(2, 0.5), RankBiasedPrecision(2))],

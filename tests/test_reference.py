@@ -24,6 +24,8 @@ from .support import (
     expected,
     only_on,
     random_rows,
+    slow_case,
+    slow_on,
     values,
     with_ties,
 )
@@ -52,10 +54,10 @@ def collection(**options):
 @pytest.mark.parametrize(
     ("form", "grades", "options"),
     [
-        ("ids", [1], {"ties": "index"}),
-        ("ids", [1], {}),
+        slow_case("ids", [1], {"ties": "index"}, on="jax"),
+        slow_case("ids", [1], {}, on="tensorflow"),
         ("packed", [1, 2, 3], {"min_grade": 2, "empty": "zero"}),
-        ("dense", [0.5, 1, 2.5], {"empty": "skip"}),
+        slow_case("dense", [0.5, 1, 2.5], {"empty": "skip"}, on="tensorflow"),
     ],
     ids=str,
 )
@@ -103,6 +105,7 @@ BY_LABEL = ["psndcg@{}", "recall@{}"]
     ],
     ids=lambda x: str(sorted(x) if isinstance(x, set) else x),
 )
+@slow_on("tensorflow")
 @pytest.mark.parametrize("device", ["cpu", "accelerator"] if BACKEND == "torch" else ["cpu"])
 def test_each_way_of_ranking(form, classes, names, k, rows, wanted, device, ways):
     rows = with_ties(random_rows(0, 5, classes, **rows), 0, k - 2)
@@ -120,7 +123,11 @@ def test_each_way_of_ranking(form, classes, names, k, rows, wanted, device, ways
 
 
 @pytest.mark.parametrize(
-    ("form", "ties"), [("ids", "index"), ("dense", "average"), ("packed", "average")]
+    ("form", "ties"),
+    [
+        slow_case("ids", "index", on="jax"),
+        *(slow_case(x, "average", on="tensorflow") for x in ("dense", "packed")),
+    ],
 )
 def test_the_whole_row_with_few_labels_dozens_and_hundreds(form, ties):
     names = ["r_precision"] if form == "packed" else ["mrr", "map", "ndcg"]
@@ -149,6 +156,7 @@ def test_smoothed_labels_are_counted_as_one_hot_ones_are(ways):
     assert ways == {"counted", "shortened"} or HAS_GPU
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize("size", [3, 20])
 def test_half_floats_that_tie_at_the_cutoff_against_dense_labels(size):
     rows = random_rows(0, 4, 600, labels=2)
@@ -162,6 +170,7 @@ def test_half_floats_that_tie_at_the_cutoff_against_dense_labels(size):
     )
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("width", [6, 150])
 @pytest.mark.parametrize("graded", [False, True])
 def test_a_repeated_label_counts_once_at_its_highest_grade(width, graded):
@@ -180,6 +189,7 @@ def test_a_repeated_label_counts_once_at_its_highest_grade(width, graded):
     assert evaluate(metrics, y_true=labels, y_pred=scores) == expected(metrics, rows)
 
 
+@slow_on("jax")
 @pytest.mark.parametrize(("classes", "k", "excluded"), [(12, 3, 4), (150, 9, 0)])
 def test_retrieved_ids_equal_the_scores_behind_them(classes, k, excluded):
     rows = random_rows(1, 6, classes, labels=k, graded=True, excluded=excluded)

@@ -6,7 +6,7 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import BACKEND, assert_refused, close, evaluate
+from .support import BACKEND, assert_refused, close, evaluate, slow_on
 
 SCORES = np.float32([[4, 3, 2, 1], [1, 2, 3, 4]])
 WIDE = np.float32([np.arange(12)] * 2)
@@ -129,6 +129,7 @@ def test_large_numpy_ids_are_exact_or_refused():
         assert_refused(metric, "int32 range of this backend's ids", **batch)
 
 
+@slow_on("jax")
 @pytest.mark.parametrize(
     ("metric", "arguments", "cause"),
     [
@@ -192,6 +193,7 @@ def test_a_bad_value_in_the_first_row(metric, arguments, cause):
     metric.check()
 
 
+@slow_on("jax")
 @pytest.mark.parametrize(
     ("metric", "labels", "scores", "value"),
     [

@@ -22,6 +22,7 @@ from .support import (
     expected,
     only_on,
     random_rows,
+    slow_on,
 )
 
 CLASSES = 23
@@ -43,6 +44,7 @@ def sparse_rows(**options):
     ]
 
 
+@slow_on("jax")
 @pytest.mark.parametrize(
     "form", ["packed", *(pytest.param(x, marks=only_on("torch")) for x in ("ids", "dense"))]
 )

@@ -17,7 +17,7 @@ from keras_stream_metrics import _storage
 from keras_stream_metrics._state import words
 
 from .fixtures import make as fixtures
-from .support import BACKEND, COMPILERS, close, compiled_update, evaluate, only_on, values
+from .support import BACKEND, COMPILERS, close, compiled_update, evaluate, only_on, slow_on, values
 
 ROW = {"y_true": np.int32([0]), "y_pred": np.float32([[2, 1]])}
 FIXTURES = Path(fixtures.__file__).parent
@@ -144,6 +144,7 @@ def test_the_dtype_of_the_result(asked, given):
     assert float(result) == np.asarray(1 / 3, given)
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize("stored", fixtures.STORED)
 def test_a_stored_state_resumes(stored):
     """It was pickled on JAX, after the first half of the rows."""
@@ -158,6 +159,7 @@ def test_a_later_format_is_refused():
         _storage.restore(_storage.FORMAT_VERSION + 1, {}, {})
 
 
+@slow_on("tensorflow")
 @pytest.mark.parametrize("stored", fixtures.STORED)
 def test_a_stored_model_opens_with_every_option(stored):
     """It was saved on JAX."""

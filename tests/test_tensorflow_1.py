@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf1
 
 import keras_stream_metrics as ksm
 
-from .support import close, evaluate, only_on
+from .support import close, evaluate, only_on, slow_case, slow_on
 
 
 def original(function, *arguments, **keywords):
@@ -29,7 +29,7 @@ def sparse(ids):
     return lambda: tf1.SparseTensor(places, ids[ids >= 0], ids.shape)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [0, 1, 2, 11, *(slow_case(x, on="jax") for x in range(3, 11))])
 def test_precision_at_k_on_random_cases(seed):
     rng = np.random.default_rng(seed)
     rows, classes = [(7,), (3, 4), (2, 3, 2)][seed % 3], 9_001 if seed == 11 else 6
@@ -64,6 +64,7 @@ WITH_SCORES = ("precision_at_k", "recall_at_k", "average_precision_at_k")
 WITH_IDS = ("precision_at_top_k", "recall_at_top_k")
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("name", WITH_SCORES + WITH_IDS)
 @pytest.mark.parametrize("form", ["one id", "lists", "sparse"])
 def test_every_function_on_ties_and_on_any_id(name, form):
@@ -129,6 +130,7 @@ def test_a_compiled_function_is_refused_and_loses_no_state():
     assert update() == 1
 
 
+@slow_on("jax")
 @pytest.mark.parametrize("seed", range(3))
 def test_the_siblings_on_random_cases(seed):
     rng = np.random.default_rng(seed)

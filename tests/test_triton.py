@@ -26,6 +26,7 @@ from .support import (
     only_on,
     random_rows,
     run_python,
+    slow_case,
     values,
     with_ties,
 )
@@ -199,7 +200,9 @@ def test_float32_products_keep_their_precision(gpu):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "similarity"), [(torch.float16, "dot"), (torch.float32, "euclidean")], ids=str
+    ("dtype", "similarity"),
+    [slow_case(torch.float16, "dot", on="torch"), (torch.float32, "euclidean")],
+    ids=str,
 )
 def test_embeddings_store_no_product(dtype, similarity, gpu):
     queries, items, labels, seen = whole_numbers(33_000)

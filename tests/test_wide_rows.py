@@ -5,12 +5,21 @@ import pytest
 
 import keras_stream_metrics as ksm
 
-from .support import COMPILERS, close, compiled_update, evaluate, hard_rows, only_on, values
+from .support import (
+    COMPILERS,
+    close,
+    compiled_update,
+    compilers,
+    evaluate,
+    hard_rows,
+    only_on,
+    values,
+)
 
 WIDTH, K = 50_257, 10
 
 
-@pytest.mark.parametrize("compiler", [x for x in COMPILERS if x != "unknown batch"])
+@pytest.mark.parametrize("compiler", compilers("xla", "unknown batch"))
 @pytest.mark.parametrize(("width", "k"), [(40, 40), (129, K)])
 @pytest.mark.optimized
 def test_narrow_hard_rows_keep_their_order_in_a_compiled_step(compiler, width, k):
