@@ -83,6 +83,7 @@ def ways(monkeypatch):
     spy("_order_labels", "counted")
     spy("_order_head", "selected")
     spy("best_labels", "shortened")
+    spy("_find_labels", "found")
     return taken
 
 
@@ -199,11 +200,26 @@ def test_retrieved_ids_equal_the_scores_behind_them(classes, k, excluded):
     assert evaluate(metrics, batch) == expected(metrics, rows)
 
 
-@pytest.mark.parametrize("padding", [0, 40, 140])
-def test_an_empty_slot_and_a_repeat_are_misses_that_keep_their_place(padding):
+@pytest.mark.parametrize(
+    ("form", "rows"),
+    [("ids", {"labels": 1}), ("ids", {"excluded": 9, "beyond": 2}), ("packed", {"graded": True})],
+    ids=str,
+)
+def test_a_few_labels_are_found_among_many_retrieved_ids(form, rows, ways):
+    rows = random_rows(1, 9, 60, **rows)
+    names = [*(x.format(k) for x in AT_K for k in (2, 40)), "map", "auc", "r_precision"]
+    metrics, batch = ksm.MetricCollection(names, prediction_format="ids"), as_batch(rows, form)
+    batch["y_pred"] = np.argsort(-batch["y_pred"])
+    assert evaluate(metrics, batch) == expected(metrics, rows)
+    assert "found" in ways
+
+
+@pytest.mark.parametrize(("labels", "slots"), [(2, 4), (2, 44), (40, 44), (40, 144)])
+def test_an_empty_slot_and_a_repeat_are_misses_that_keep_their_place(labels, slots, ways):
     metric = ksm.MeanAveragePrecisionAtK(None, prediction_format="ids")
-    retrieved = [[7, -1, 7, 9] + [-1] * padding]
-    assert evaluate(metric, y_true=[[7, 9]], y_pred=retrieved) == close((1 + 2 / 4) / 2)
+    y_true, y_pred = ksm.pad_labels([[7, 9]], labels), ksm.pad_labels([[7, -1, 7, 9]], slots)
+    assert evaluate(metric, y_true=y_true, y_pred=y_pred) == close((1 + 2 / 4) / 2)
+    assert ("found" in ways) == (8 * labels <= slots)
 
 
 def test_k_past_the_class_count_reads_the_whole_row():

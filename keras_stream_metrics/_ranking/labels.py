@@ -16,7 +16,7 @@ def is_excluded(excluded: Exclusion, ids: Tensor) -> Tensor | None:
     found = None
     if excluded.ids is not None:
         listed = ops.broadcast_to(excluded.ids, (ops.sizes(ids)[0], ops.sizes(excluded.ids)[1]))
-        found = _match(listed, None, ids) > 0
+        found = match(listed, None, ids) > 0
     if (mask := excluded.mask) is not None:
         columns = as_columns(ids, ops.sizes(mask)[1])
         masked = ops.look_up(mask[0], columns) if mask.shape[0] == 1 else ops.take(mask, columns)
@@ -25,7 +25,7 @@ def is_excluded(excluded: Exclusion, ids: Tensor) -> Tensor | None:
     return found
 
 
-def _match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
+def match(label_ids: Tensor, grades: Tensor | None, ids: Tensor) -> Tensor:
     label_ids, ids = comparable(label_ids, ids)
     return kernels_for(ids).match(label_ids, grades, ids)
 
@@ -98,7 +98,7 @@ class ListedLabels(Labels):
         return ids, ops.cast(ids >= 0, "float32")
 
     def grades_of(self, ids: Tensor) -> Tensor:
-        return _match(self._labels.ids, self._labels.grades, ids)
+        return match(self._labels.ids, self._labels.grades, ids)
 
     def any_from(self, min_grade: float) -> Tensor:
         ids, grades, highest_id, _ = self._labels

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._backend import Tensor, ops
 from .._inputs.batch import Batch, DenseGrades, IdLists
+from .discounts import first_ranks
 from .labels import (
     POSITIVE,
     DenseLabels,
@@ -12,6 +13,7 @@ from .labels import (
     ListedLabels,
     best_labels,
     is_excluded,
+    match,
     without_repeats,
 )
 from .order import Order
@@ -148,6 +150,26 @@ def _order_retrieved(batch: Batch, request: Request) -> tuple[Order, None, Tenso
         ids, ranks = ids[:, : request.depth], None
     else:
         ids, ranks = ops.where(excluded, -1, ids), ops.maximum(ops.cumsum(kept, axis=1), 1.0)
+    if (
+        isinstance(labels, ListedLabels)
+        and labels.width is not None
+        and not (request.reads_list or request.reads_each_label)
+        and labels.width <= min(_FEW_LABELS, (ops.shape(ids)[1] or 0) // 8)
+    ):
+        return _find_labels(labels, ids, ranks, request), None, available
     ids = without_repeats(ids)
     order = Order(labels, request.min_grade, ids, labels.grades_of(ids), ranks, in_order=True)
     return order, None, available
+
+
+def _find_labels(labels: ListedLabels, retrieved: Tensor, ranks: Tensor, request: Request) -> Order:
+    """Each label's first rank in a long list, whose repeats then need not be found.
+
+    `match` keeps an id's highest grade, so each place is graded by its lead over the end.
+    """
+    beyond = retrieved.shape[1] + 1.0
+    ranks = first_ranks(retrieved.shape[1]) if ranks is None else ranks
+    leads = ops.broadcast_to(beyond - ranks, ops.sizes(retrieved))
+    lead, (ids, grades) = match(retrieved, leads, labels.distinct_ids), labels.items
+    slots = ops.where(lead > 0, ids, -1), ops.where(lead > 0, grades, 0.0), beyond - lead
+    return Order(labels, request.min_grade, *slots, in_order=labels.width == 1)

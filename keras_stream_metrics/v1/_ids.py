@@ -38,6 +38,9 @@ class _EveryRetrievedId:
 
 
 class PrecisionAtTopK(_EveryRetrievedId, PrecisionAtK):
+    def _reads_list(self) -> bool:
+        return True
+
     def measure(self, ranking: Ranking) -> Pooled:
         if self.class_id is None:
             return Pooled(ranking.hits, ranking.order.retrieved(ranking.cutoffs))
