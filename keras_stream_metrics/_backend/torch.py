@@ -46,9 +46,7 @@ class TorchOps(Ops):
     floor = staticmethod(torch.floor)
     log1p = staticmethod(torch.log1p)
     log2 = staticmethod(torch.log2)
-    max = staticmethod(torch.amax)
     maximum = staticmethod(torch.clamp_min)
-    min = staticmethod(torch.amin)
     minimum = staticmethod(torch.clamp_max)
     moveaxis = staticmethod(torch.movedim)
     reshape = staticmethod(torch.reshape)
@@ -61,6 +59,12 @@ class TorchOps(Ops):
 
     def isfinite(self, x: Tensor) -> Tensor:
         return x.abs() < torch.inf  # Half the operations of `torch.isfinite`.
+
+    def max(self, x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+        return x.max(axis, keepdims).values if _is_int64_on_cpu(x) else x.amax(axis, keepdims)
+
+    def min(self, x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
+        return x.min(axis, keepdims).values if _is_int64_on_cpu(x) else x.amin(axis, keepdims)
 
     def sizes(self, x: Tensor) -> tuple[Any, ...]:
         return tuple(x.shape)
@@ -170,6 +174,11 @@ class TorchOps(Ops):
 
     def may_branch(self, sorts: bool = False) -> bool:
         return get_device() == "cpu" and not is_tracing()
+
+
+def _is_int64_on_cpu(x: Tensor) -> bool:
+    """On short rows of these, `amin` takes up to eight times as long as `min` with its indices."""
+    return x.dtype is torch.int64 and x.is_cpu and not is_tracing()
 
 
 @contextlib.contextmanager

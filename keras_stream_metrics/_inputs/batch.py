@@ -1,6 +1,5 @@
 """One batch of rows to rank, in the one form that every accepted input is brought to."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -46,8 +45,7 @@ class ListedScores(NamedTuple):
     classes: int
 
 
-@dataclasses.dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """The leading axes are flattened into rows."""
 
     rows: Rows

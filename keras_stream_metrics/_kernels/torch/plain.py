@@ -10,7 +10,6 @@ import torch
 
 from ..._backend import Patch, Tensor, ops, runtime
 from ..._backend.torch_operators import is_tracing
-from ..._state import words
 from .. import long_lists, portable
 from ..elements import outcome_names, outcomes
 from ..interface import Counts, Exclusion, IdSummary, TopK
@@ -112,12 +111,18 @@ def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
     if not runtime.has_float64:
         return portable.add_rows(state, values, source, whole)
     sums = torch.constant_pad_nd(values.sum(1, dtype=torch.float64), (0, 1))
-    total = sums[ops.constant(np.array, source)] + state.sum(0, dtype=torch.float64)
-    high = total.float()
-    return torch.stack([high, (total - high).float()])
+    return _as_words(sums[ops.constant(np.array, source)] + state.sum(0, dtype=torch.float64))
 
 
 def segment_add(state: Tensor, ids: Tensor, values: Tensor) -> Tensor:
     if long_lists.touches_few(state, ids):  # Copying a million classes' sums takes 4 to 50 ms.
         return Patch(state, *long_lists.touched_sums(state, ids, values))
-    return words.add(state, words.segment_sum(values, ids, state.shape[1]))
+    if not runtime.has_float64:
+        return portable.segment_add(state, ids, values)
+    total = state[0].double().add_(state[1])
+    return _as_words(total.index_add_(0, ids.flatten(), values.flatten().double()))
+
+
+def _as_words(total: Tensor) -> Tensor:
+    high = total.float()
+    return torch.stack([high, total.sub_(high).float()])
