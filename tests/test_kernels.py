@@ -336,7 +336,7 @@ def test_sum_elements(kinds, weighted, ignored, device):
     np.testing.assert_allclose(found, wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("rows", "whole"), [(7, True), (7, False), (3_000, True)])
+@pytest.mark.parametrize(("rows", "whole"), [(7, True), (7, False), (3_000, True), (20_011, False)])
 def test_add_rows(rows, whole, device):
     values = np.random.default_rng(0).integers(-9, 99, (3, rows)).astype("float32")
     values[0, 0] *= 1 if whole else 2.0**30

@@ -57,10 +57,24 @@ def sum_elements(
 
 def add_rows(state: Tensor, values: Tensor, source: Any, whole: bool) -> Tensor:
     """A plain sum is no faster than the exact one, but spares a quarter of the time to compile."""
-    if not whole or (ops.shape(values)[1] or _MANY_ROWS) >= _MANY_ROWS:
+    rows = ops.shape(values)[1]
+    if (rows or 0) > words.LONGEST_RUN and ops.is_fused() and not ops.may_shard_rows():
+        values, whole = _sums_of_runs(values), False
+    if not whole or (rows or _MANY_ROWS) >= _MANY_ROWS:
         return portable.add_rows(state, values, source, whole)
     sums = ops.look_up(keras.ops.pad(ops.sum(values, axis=1), [(1, 0)]), np.int32(source) + 1)
     return words.add(state, ops.stack([sums, 0 * sums]))
+
+
+def _sums_of_runs(values: Tensor) -> Tensor:
+    """Three terms that add up to each run of rows, where `exact_sum` would store five copies."""
+    unit, count = words.unit_of(values)[:, :, None], values.shape[0]
+    padded = keras.ops.pad(values, [(0, 0), (0, -values.shape[1] % _MANY_ROWS)])
+    units = ops.reshape(padded, (count, -1, _MANY_ROWS)) / unit
+    parts = ops.floor(units), (units - ops.floor(units)) * 2.0**20 + 0.5
+    whole, rest = reduce_together(("sum", "sum"), [ops.cast(x, "int32") for x in parts])
+    terms = [ops.cast(x, "float32") for x in (whole & -128, whole & 127, rest)]
+    return ops.concatenate([*terms[:2], terms[2] * 2.0**-20], axis=1) * unit[:, 0]
 
 
 def segment_add(state: Tensor, ids: Tensor, values: Tensor) -> Tensor:
