@@ -5,6 +5,7 @@ BIN := .venv/bin
 CHOSEN ?= (slow or not slow)
 FAST_TESTS := cases collection contract defaults own_measure padding refusals
 # XLA still rewrites and fuses each graph, but works less on its machine code, which halves the time.
+# The last flag is for TensorFlow's older XLA.
 QUICK_XLA := --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true \
   --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true
 export TF_CPP_MIN_LOG_LEVEL ?= 2

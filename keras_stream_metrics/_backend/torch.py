@@ -61,10 +61,10 @@ class TorchOps(Ops):
         return x.abs() < torch.inf  # Half the operations of `torch.isfinite`.
 
     def max(self, x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
-        return x.max(axis, keepdims).values if _is_int64_on_cpu(x) else x.amax(axis, keepdims)
+        return x.max(axis, keepdims).values if _has_slow_amin(x) else x.amax(axis, keepdims)
 
     def min(self, x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
-        return x.min(axis, keepdims).values if _is_int64_on_cpu(x) else x.amin(axis, keepdims)
+        return x.min(axis, keepdims).values if _has_slow_amin(x) else x.amin(axis, keepdims)
 
     def sizes(self, x: Tensor) -> tuple[Any, ...]:
         return tuple(x.shape)
@@ -176,9 +176,12 @@ class TorchOps(Ops):
         return get_device() == "cpu" and not is_tracing()
 
 
-def _is_int64_on_cpu(x: Tensor) -> bool:
-    """On short rows of these, `amin` takes up to eight times as long as `min` with its indices."""
-    return x.dtype is torch.int64 and x.is_cpu and not is_tracing()
+def _has_slow_amin(x: Tensor) -> bool:
+    """On a CPU, `amin` of int64 takes up to eight times as long as `min` with its indices.
+
+    But that always wakes the other threads, which a small tensor is not worth.
+    """
+    return x.dtype is torch.int64 and x.is_cpu and not is_tracing() and x.numel() > 2**14
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sized
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from .._backend import containers, runtime
@@ -101,6 +102,12 @@ def narrow_integers(argument: str, array: np.ndarray) -> np.ndarray:
     return array.astype(dtype)
 
 
+def are_exact_ids(floats: np.ndarray) -> np.ndarray:
+    """Which are whole, and too small to be a neighbouring id that their dtype has rounded."""
+    first_inexact = 2.0 ** (ml_dtypes.finfo(floats.dtype).nmant + 1)
+    return np.asarray((floats == np.floor(floats)) & (np.abs(floats) < first_inexact))
+
+
 def fits(integers: np.ndarray, dtype: str) -> bool:
     limits = np.iinfo(dtype)
     return bool(limits.min <= integers.min(initial=0) and integers.max(initial=0) <= limits.max)
@@ -108,7 +115,7 @@ def fits(integers: np.ndarray, dtype: str) -> bool:
 
 def flatten_rows(argument: str, rows: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     """The entries of uneven rows end to end, and the length of each row."""
-    rows = [to_host(row) for row in rows]
+    rows = [row if type(row) in (list, np.ndarray) else to_host(row) for row in rows]
     if rows and all(
         type(row) is np.ndarray and row.ndim == 1 and row.dtype != object for row in rows
     ):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Set
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from .._backend import containers
@@ -152,9 +151,7 @@ def _read(argument: str, rows: Any) -> tuple[np.ndarray, np.ndarray | None, np.n
                 "for row in matrix]`."
             )
     if host.kind_of(ids) == "f":
-        first_inexact = 2.0 ** (ml_dtypes.finfo(ids.dtype).nmant + 1)
-        exact = (ids == np.floor(ids)) & (np.abs(ids) < first_inexact)
-        if not exact.all():
+        if not (exact := host.are_exact_ids(ids)).all():
             raise ValueError(
                 f"`{argument}` must be whole ids that {ids.dtype} holds exactly. "
                 f"Received: {ids[~exact][0]}."

@@ -86,9 +86,7 @@ def _read(name: str, x: Any, row_axes: int, expand: bool = True) -> tuple[Any, A
     )
     is_whole = ids.dtype.kind == "i" or (ids.dtype.kind == "u" and host.fits(ids, "int64"))
     if ids.dtype.kind == "f":
-        is_whole = bool(
-            ((ids == np.floor(ids)) & (abs(ids) < 2.0 ** np.finfo(ids.dtype).nmant)).all()
-        )
+        is_whole = bool(host.are_exact_ids(ids).all())
     if not is_whole or filled.rows is not None or (expand and ids.ndim > row_axes + 1):
         return x, None
     if expand and ids.ndim == row_axes:  # As a list of one, a negative id does not skip its row.
