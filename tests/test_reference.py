@@ -14,9 +14,11 @@ from keras_stream_metrics._ranking import rank
 from .reference import Row
 from .support import (
     BACKEND,
+    COMPILERS,
     HAS_GPU,
     as_batch,
     as_on_an_accelerator,
+    catalogue,
     close,
     compiled_update,
     evaluate,
@@ -212,6 +214,28 @@ def test_a_few_labels_are_found_among_many_retrieved_ids(form, rows, ways):
     batch["y_pred"] = np.argsort(-batch["y_pred"])
     assert evaluate(metrics, batch) == expected(metrics, rows)
     assert "found" in ways
+
+
+@only_on("torch")
+@pytest.mark.parametrize(
+    "member", catalogue(60, 30, prediction_format="ids"), ids=lambda metric: metric.name
+)
+def test_each_metric_alone_beside_many_retrieved_ids(member):
+    """In a collection, one member that reads the whole list would have it made for all."""
+    rows, metrics = random_rows(1, 9, 60, excluded=5), ksm.MetricCollection([member])
+    batch = as_batch(rows)
+    assert evaluate(metrics, batch | {"y_pred": np.argsort(-batch["y_pred"])}) == expected(
+        metrics, rows
+    )
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_labels_are_found_in_a_compiled_step(compiler, ways):
+    metric = ksm.MeanReciprocalRankAtK(None, prediction_format="ids", min_grade=0.75)
+    update = compiled_update(metric, compiler)
+    for rows, slots in (2, 20), (3, 30):  # The second shape makes torch trace sizes as symbols.
+        update(y_true=np.int32([[3, 9]] * rows), y_pred=np.tile(np.arange(slots), (rows, 1)))
+    assert (values(metric), ways) == (0.25, {"found"})
 
 
 @pytest.mark.parametrize(("labels", "slots"), [(2, 4), (2, 44), (40, 44), (40, 144)])

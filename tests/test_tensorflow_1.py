@@ -247,3 +247,9 @@ def test_collections_and_name():
 def test_bad_arguments_fail_at_creation(arguments, message):
     with pytest.raises(ValueError, match=message):
         ksm.v1.streaming_accuracy(**{"predictions": [1, 0], "labels": [1, 1]} | arguments)
+
+
+def test_every_id_of_a_long_list_counts_towards_precision():
+    labels, retrieved = np.int64([[3], [99]]), np.arange(40).reshape(2, 20)
+    wanted = original(tf1.metrics.precision_at_top_k, labels, retrieved)[0]
+    assert ksm.v1.precision_at_top_k(labels, retrieved)[1]() == wanted == 1 / 40

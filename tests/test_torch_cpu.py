@@ -142,3 +142,12 @@ def test_a_large_tensor_is_transposed_in_strips(dtype):
     found = ops.with_axis_last(x, 1)
     assert found.is_contiguous()
     assert torch.equal(found, x.movedim(1, -1))
+
+
+@pytest.mark.parametrize("rows", [3, 5_000])
+def test_extremes_of_int64_rows(rows):
+    import torch
+
+    ids = torch.randint(-(2**40), 2**40, (rows, 7), generator=torch.manual_seed(0))
+    assert torch.equal(ops.min(ids, axis=1), ids.amin(1))
+    assert torch.equal(ops.max(ids, axis=1, keepdims=True), ids.amax(1, keepdim=True))
