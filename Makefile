@@ -26,8 +26,8 @@ check: lint
 test test-all: export OMP_WAIT_POLICY = PASSIVE
 test: export CHOSEN = not slow(here=True)
 test test-all:
-	$(MAKE) -j2 -O test-quick-tensorflow test-torch test-quick-jax test-triton test-jax \
-	  test-tensorflow test-package lint docs
+	$(MAKE) -j2 -O test-quick-tensorflow test-quick-jax test-torch test-package test-triton \
+	  test-jax test-tensorflow lint docs
 
 lint: .venv/ready
 	$(BIN)/ruff check .

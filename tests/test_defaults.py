@@ -25,6 +25,7 @@ from .support import (
     values,
 )
 
+pytestmark = slow_on("jax")
 INF, NAN = math.inf, math.nan
 IDS = {"prediction_format": "ids"}
 SCORES = np.float32([[4, 3, 2, 1], [1, 2, 3, 4]])
@@ -91,7 +92,6 @@ def test_minus_infinity_is_not_served():
     assert ksm.v1.precision_at_k(labels, scores, 3)[1]() == close(1 / 3)
 
 
-@slow_on("jax")
 @pytest.mark.parametrize(
     ("labels", "exclude"),
     [
@@ -109,7 +109,6 @@ def test_the_ignored_class_can_be_excluded_and_its_score_may_be_nan(labels, excl
         assert value(metric, labels, np.float32([[first, 5, 1]]), exclude=exclude) == 1
 
 
-@slow_on("jax")
 @pytest.mark.parametrize("rows", [(5,), (2, 5)])
 @pytest.mark.parametrize("form", ["ids", "dense", "retrieved"])
 def test_one_exclusion_for_every_row(rows, form):
@@ -161,7 +160,6 @@ def test_unlabelled_rows_and_odd_ids(metric, labels, predictions, wanted):
     assert value(metric, labels, predictions) == close(wanted)
 
 
-@slow_on("jax")
 @pytest.mark.parametrize(
     ("metric", "arguments", "cause"),
     [
@@ -246,7 +244,6 @@ def test_zeros_are_judged_over_the_stream_in_any_order():
 # The class axis
 
 
-@slow_on("tensorflow")
 @pytest.mark.parametrize(
     "form", ["one id", "one id on the axis", "lists", "lists on the axis", "dense", "packed"]
 )

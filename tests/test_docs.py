@@ -57,3 +57,7 @@ if __name__ == "__main__":
     assert result.attempted
     assert not result.failed
     print(f"The README runs with {backends[0]} alone.")
+else:
+    from .support import slow_on
+
+    pytestmark = slow_on("jax")  # The script above runs the README there.

@@ -13,7 +13,7 @@ import scipy.sparse
 
 import keras_stream_metrics as ksm
 
-from .support import BACKEND, assert_refused, close, evaluate, only_on, slow_on, values
+from .support import BACKEND, assert_refused, close, evaluate, only_on, slow_case, slow_on, values
 
 # Class 0 leads each row, so an absent entry read as 0 would show as a hit.
 SCORES = np.float32([[9, 1, 2, 3, 4]] * 3)
@@ -92,7 +92,9 @@ def host_forms():
     ]
 
 
-@pytest.mark.parametrize("forms", [host_forms, tensorflow_forms, jax_forms, torch_forms])
+@pytest.mark.parametrize(
+    "forms", [slow_case(host_forms, on="jax"), tensorflow_forms, jax_forms, torch_forms]
+)
 def test_every_container_of_every_framework(forms):
     metrics = collection()
     for labels in forms():

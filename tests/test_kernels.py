@@ -12,7 +12,7 @@ from keras_stream_metrics._kernels import Exclusion, kernels_for, portable
 from keras_stream_metrics._kernels.gains import ProportionalGain, Relevance
 from keras_stream_metrics._state import words
 
-from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on, slow_on
+from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on, slow_case, slow_on
 
 pytestmark = pytest.mark.optimized
 DEVICES = {"cpu": contextlib.nullcontext, "accelerator": as_on_an_accelerator}
@@ -21,7 +21,7 @@ ORDINARY = [
 ]  # XLA's floats take those for 0.
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture(params=["cpu", slow_case("accelerator", on="tensorflow")])
 def device(request):
     with DEVICES[request.param]():
         yield request.param
