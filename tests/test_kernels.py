@@ -15,7 +15,6 @@ from keras_stream_metrics._state import words
 from .support import BACKEND, as_on_an_accelerator, hard_rows, only_on, slow_case, slow_on
 
 pytestmark = pytest.mark.optimized
-DEVICES = {"cpu": contextlib.nullcontext, "accelerator": as_on_an_accelerator}
 ORDINARY = [
     name for name in hard_rows(100) if name != "subnormal"
 ]  # XLA's floats take those for 0.
@@ -23,7 +22,7 @@ ORDINARY = [
 
 @pytest.fixture(params=["cpu", slow_case("accelerator", on="tensorflow")])
 def device(request):
-    with DEVICES[request.param]():
+    with as_on_an_accelerator() if request.param == "accelerator" else contextlib.nullcontext():
         yield request.param
 
 
